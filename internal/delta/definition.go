@@ -1,0 +1,68 @@
+package delta
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Definition is a version's protocol and metadata, parsed and checked for reading. It is immutable.
+type Definition struct {
+	Protocol Protocol
+	Metadata Metadata
+	Schema   Schema
+	Mapping  Mapping
+	// Partitioning holds the partition columns' indexes in Schema, in partitioning order.
+	Partitioning []int
+}
+
+// NewDefinition fails, naming the cause, if a version with these actions cannot be read exactly.
+func NewDefinition(protocol Protocol, metadata Metadata) (*Definition, error) {
+	if err := protocol.CheckReadable(); err != nil {
+		return nil, err
+	}
+	if provider := metadata.Format.Provider; provider != "" && !strings.EqualFold(provider, "parquet") {
+		return nil, fmt.Errorf("data files in the format %q are %w", provider, ErrUnsupported)
+	}
+	schema, err := ParseSchema(metadata.SchemaString)
+	if err != nil {
+		return nil, err
+	}
+	for _, column := range schema {
+		if unknown, ok := column.Type.Find(func(t Type) bool { return t.Kind == Unknown }); ok {
+			return nil, fmt.Errorf("column %q: the type %q is %w", column.Name, unknown.Name, ErrUnsupported)
+		}
+	}
+	definition := &Definition{Protocol: protocol, Metadata: metadata, Schema: schema}
+	if definition.Mapping, err = parseMapping(protocol, metadata); err != nil {
+		return nil, err
+	}
+	for _, name := range metadata.PartitionColumns {
+		index := schema.Index(name)
+		if index < 0 {
+			return nil, fmt.Errorf("the partition column %q is not in the schema", name)
+		}
+		definition.Partitioning = append(definition.Partitioning, index)
+	}
+	return definition, nil
+}
+
+func parseMapping(protocol Protocol, metadata Metadata) (Mapping, error) {
+	if !protocol.Supports("columnMapping") {
+		return MappingNone, nil
+	}
+	switch mode := metadata.Configuration["delta.columnMapping.mode"]; strings.ToLower(mode) {
+	case "", "none":
+		return MappingNone, nil
+	case "name":
+		return MappingName, nil
+	case "id":
+		return MappingID, nil
+	default:
+		return 0, fmt.Errorf("the column mapping mode %q is %w", mode, ErrUnsupported)
+	}
+}
+
+// Enabled reports whether a boolean table property is true.
+func (d *Definition) Enabled(property string) bool {
+	return strings.EqualFold(d.Metadata.Configuration[property], "true")
+}
