@@ -1,0 +1,111 @@
+package mountcmd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/deltamount/deltamount/internal/storage"
+)
+
+// environment is what every command that reaches tables is built on.
+type environment struct {
+	*settings
+	output
+	logger *slog.Logger
+	stores *storage.Router
+}
+
+// withEnvironment gives a command the common flags and --json, and makes run its body. The context
+// ends at the first SIGINT or SIGTERM, and the process at the second.
+func withEnvironment(command *cobra.Command, run func(ctx context.Context, env *environment, args []string) error) *cobra.Command {
+	env := &environment{settings: newSettings()}
+	command.Flags().AddFlagSet(env.commonFlags)
+	env.output.bind(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx, stop := untilSignal(command.Context())
+		defer stop()
+		if err := env.readConfig(); err != nil {
+			return err
+		}
+		env.logger = slog.New(env.logHandler(os.Stderr))
+		if err := env.connect(); err != nil {
+			return err
+		}
+		defer env.close()
+		return run(ctx, env, args)
+	}
+	return command
+}
+
+func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+func (s *settings) logHandler(to io.Writer) slog.Handler {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logFormat == "json" {
+		return slog.NewJSONHandler(to, options)
+	}
+	return slog.NewTextHandler(to, options)
+}
+
+// connect prepares the stores. It makes no request.
+func (e *environment) connect() (err error) {
+	e.stores, err = storage.NewRouter(e.storage)
+	return err
+}
+
+func (e *environment) close() {}
+
+// output prints a command's result for a person or, with --json, for a program.
+type output struct {
+	stdout io.Writer
+	json   bool
+}
+
+func (o *output) bind(command *cobra.Command) {
+	o.stdout = os.Stdout
+	command.Flags().BoolVar(&o.json, "json", false, "print JSON")
+}
+
+// print writes one line: result as JSON, or else the text.
+func (o *output) print(result any, text string) error {
+	if o.json {
+		encoder := json.NewEncoder(o.stdout)
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	_, err := fmt.Fprintln(o.stdout, text)
+	return err
+}
+
+// newProgress starts a bar that shows only on a terminal and is erased by Close. It counts bytes if
+// unit is empty. A total of -1 is unknown.
+func newProgress(description string, total int64, unit string) *progressbar.ProgressBar {
+	if total == 0 {
+		total = -1
+	}
+	return progressbar.NewOptions64(total,
+		progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+		progressbar.OptionSetDescription(description),
+		progressbar.OptionShowBytes(unit == ""),
+		progressbar.OptionSetItsString(unit),
+		progressbar.OptionShowCount(),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)
+}

@@ -1,0 +1,92 @@
+package mountcmd
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// The types of settings that pflag lacks.
+
+type localPath string
+
+func (localPath) Type() string     { return "path" }
+func (p localPath) String() string { return string(p) }
+
+func (p *localPath) Set(text string) error {
+	*p = localPath(text)
+	return nil
+}
+
+// locations are paths or URLs, as the user gave them.
+type locations []string
+
+func (locations) Type() string     { return "locations" }
+func (l locations) String() string { return strings.Join(l, " ") }
+
+func (l *locations) Set(text string) error {
+	if text == "" {
+		return errors.New("want a path or a URL")
+	}
+	*l = append(*l, text)
+	return nil
+}
+
+// relativeTo anchors a relative path in a folder, and "~/" in the home directory. URLs stay as they are.
+func relativeTo(folder, text string) string {
+	if rest, ok := strings.CutPrefix(text, "~/"); ok {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	if text == "" || filepath.IsAbs(text) || strings.Contains(text, ":/") {
+		return text
+	}
+	return filepath.Join(folder, text)
+}
+
+type byteSize int64
+
+func (byteSize) Type() string     { return "size" }
+func (b byteSize) String() string { return humanize.IBytes(uint64(b)) }
+
+func (b *byteSize) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	// The parser drops commas, and would take 1,5GB for 15GB.
+	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
+		return errors.New("want a size such as 500MB or 1.5GiB")
+	}
+	*b = byteSize(size)
+	return nil
+}
+
+type fileMode os.FileMode
+
+func (fileMode) Type() string     { return "mode" }
+func (m fileMode) String() string { return fmt.Sprintf("%04o", uint32(m)) }
+
+func (m *fileMode) Set(text string) error {
+	bits, err := strconv.ParseUint(text, 8, 9)
+	if err != nil {
+		return errors.New("want an octal mode such as 0750")
+	}
+	*m = fileMode(bits)
+	return nil
+}
+
+type logFormat string
+
+func (logFormat) Type() string     { return "format" }
+func (f logFormat) String() string { return string(f) }
+
+func (f *logFormat) Set(text string) error {
+	if text != "text" && text != "json" {
+		return errors.New("want text or json")
+	}
+	*f = logFormat(text)
+	return nil
+}
