@@ -1,0 +1,150 @@
+// Package expr is the subset of Spark SQL in which predicates, constraints and generated columns
+// are written. It follows Spark's ANSI mode in the UTC time zone, evaluates an expression on Arrow
+// rows, and judges it on a file's partition values and statistics.
+package expr
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/deltamount/deltamount/internal/delta"
+)
+
+// Limits on an expression, far above real use.
+const (
+	maxLength     = 256 << 10
+	maxDepth      = 200
+	maxOperations = 10_000
+	maxGrowth     = 16 << 20 // bytes that one function may add to the strings of a chunk
+)
+
+// chunkRows is how many rows are evaluated at a time, so that intermediate values stay in the
+// processor's cache whatever the size of a batch.
+const chunkRows = 2048
+
+// Expr is a compiled expression. It is safe for concurrent use.
+type Expr struct {
+	root    *node
+	columns []string
+}
+
+// Error is a fault at one place in an expression. It matches delta.ErrUnsupported if the expression
+// may be valid Spark SQL that lies outside the subset.
+type Error struct {
+	place
+	cause error
+}
+
+type place struct {
+	sql    string
+	offset int
+}
+
+func (e *Error) Error() string {
+	if e.offset >= len(e.sql) {
+		return fmt.Sprintf("%v, at the end of the expression", e.cause)
+	}
+	return fmt.Sprintf("%v, at character %d (%s)",
+		e.cause, utf8.RuneCountInString(e.sql[:e.offset])+1, excerpt(e.sql[e.offset:]))
+}
+
+func (e *Error) Unwrap() error { return e.cause }
+
+// fail abandons compilation. compile recovers the panic.
+func (p place) fail(format string, args ...any) {
+	panic(&Error{p, fmt.Errorf(format, args...)})
+}
+
+func (p place) refuse(format string, args ...any) {
+	p.fail("%s is %w", fmt.Sprintf(format, args...), delta.ErrUnsupported)
+}
+
+func excerpt(text string) string {
+	const longest = 40
+	if utf8.RuneCountInString(text) > longest {
+		return fmt.Sprintf("%.*q...", longest, text)
+	}
+	return fmt.Sprintf("%q", text)
+}
+
+// Compile parses an expression and checks its types. The current date and time are those of this call.
+func Compile(sql string, schema delta.Schema) (*Expr, error) {
+	return compile(sql, schema, func(root *node) *node {
+		if _, ok := arrowType(root.typ); !ok {
+			root.refuse("a result of type %s", root.typ)
+		}
+		return root
+	})
+}
+
+// CompileCondition is Compile for an expression that must be true, false or null.
+func CompileCondition(sql string, schema delta.Schema) (*Expr, error) {
+	return compile(sql, schema, condition)
+}
+
+// CompileAs is Compile with the result cast to a type.
+func CompileAs(sql string, schema delta.Schema, result delta.Type) (*Expr, error) {
+	return compile(sql, schema, func(root *node) *node {
+		if _, ok := arrowType(result); !ok {
+			root.refuse("a result of type %s", result)
+		}
+		return cast(root.place, root, result)
+	})
+}
+
+func compile(sql string, schema delta.Schema, finish func(*node) *node) (compiled *Expr, err error) {
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case *Error:
+			err = failure
+		default:
+			panic(failure)
+		}
+	}()
+	if len(sql) > maxLength {
+		place{sql: sql}.fail("the expression is longer than %d bytes", maxLength)
+	}
+	p := parser{tokens: tokenize(sql), schema: schema, now: time.Now()}
+	root := finish(p.whole())
+	return &Expr{root, p.columns}, nil
+}
+
+// Quote spells a column's name so that an expression can hold it.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// Type is the type of the expression's values.
+func (e *Expr) Type() delta.Type { return e.root.typ }
+
+// Columns lists the top-level columns that the expression reads, as the schema spells them.
+func (e *Expr) Columns() []string { return slices.Clone(e.columns) }
+
+// Eval computes the expression for each row. The batch holds at least Columns, by logical name and
+// in their canonical Arrow types.
+func (e *Expr) Eval(ctx context.Context, batch arrow.RecordBatch) (arrow.Array, error) {
+	resultType, _ := arrowType(e.root.typ)
+	builder := array.NewBuilder(memory.DefaultAllocator, resultType)
+	defer builder.Release()
+	total := int(batch.NumRows())
+	builder.Reserve(total)
+	for start := 0; start < total; start += chunkRows {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		part := chunk{batch, start, min(chunkRows, total-start)}
+		result, err := e.root.eval(part, everyRow)
+		if err != nil {
+			return nil, err
+		}
+		appendVector(builder, result, part.count)
+	}
+	return builder.NewArray(), nil
+}
