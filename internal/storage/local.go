@@ -1,94 +1,214 @@
 package storage
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-type localStore struct{}
+// localStore is the file system of this machine.
+type localStore struct {
+	confined bool
+	roots    realDirs // all that a confined store may reach, whatever symlinks say
+	unsynced sync.Map // paths of new directories whose own names may not be durable yet
+}
 
-func localObject(info fs.FileInfo) Object {
-	return Object{
-		Name: info.Name(), Size: info.Size(), ModTime: info.ModTime(), IsDir: info.IsDir(),
-		Revision: fmt.Sprint(info.ModTime().UnixNano(), info.Size()),
+var errNotRegular = errors.New("it is not a regular file")
+
+// realDirs holds directories with their symlinks resolved. That is done once, so that whoever can
+// replace one with a symlink later gains nothing.
+type realDirs []string
+
+func newRealDirs(locations []Location) realDirs {
+	var dirs realDirs
+	for _, at := range locations {
+		if at.IsLocal() {
+			dirs = append(dirs, realPath(at.Key))
+		}
+	}
+	return dirs
+}
+
+// realPath resolves the symlinks in as much of a clean path as exists.
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	if parent := path.Dir(name); parent != name {
+		return path.Join(realPath(parent), path.Base(name))
+	}
+	return name
+}
+
+func (d realDirs) hold(name string) bool { return d.holdReal(realPath(name)) }
+
+func (d realDirs) holdReal(name string) bool {
+	return slices.ContainsFunc(d, func(dir string) bool { return isUnder(name, dir) })
+}
+
+func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// uninterrupted repeats a system call that a signal cut short, as network file systems allow.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
 	}
 }
 
-func (localStore) stat(_ context.Context, key string) (Object, error) {
-	info, err := os.Stat(key)
+func openAt(dir int, name string, flags int) (fd int, err error) {
+	err = uninterrupted(func() error {
+		fd, err = unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0o666)
+		return err
+	})
+	return fd, err
+}
+
+// reach opens a path, and checks what was opened rather than its name, which could change meanwhile.
+func (s *localStore) reach(name string, flags int) (int, error) {
+	fd, err := openAt(unix.AT_FDCWD, name, flags)
+	if errors.Is(err, unix.ENOTDIR) {
+		err = unix.ENOENT
+	}
+	if err != nil || !s.confined {
+		return fd, err
+	}
+	if opened, err := os.Readlink(descriptorPath(fd)); err != nil || !s.roots.holdReal(opened) {
+		unix.Close(fd)
+		return -1, errOutsideSources("the file that it leads to")
+	}
+	return fd, nil
+}
+
+// inspect returns a descriptor that only names the file, since opening a FIFO or a device can block
+// or have effects.
+func (s *localStore) inspect(name string) (int, *unix.Stat_t, error) {
+	fd, err := s.reach(name, unix.O_PATH)
+	if err != nil {
+		return -1, nil, err
+	}
+	var status unix.Stat_t
+	if err := uninterrupted(func() error { return unix.Fstat(fd, &status) }); err != nil {
+		unix.Close(fd)
+		return -1, nil, err
+	}
+	return fd, &status, nil
+}
+
+func localObject(name string, status *unix.Stat_t) Object {
+	revision := strconv.AppendInt(make([]byte, 0, 32), status.Mtim.Nano(), 36)
+	return Object{
+		Name: name, Size: status.Size, ModTime: time.Unix(status.Mtim.Unix()),
+		IsDir:    status.Mode&unix.S_IFMT == unix.S_IFDIR,
+		Revision: string(strconv.AppendInt(append(revision, '-'), status.Size, 36)),
+	}
+}
+
+func (s *localStore) stat(_ context.Context, key string) (Object, error) {
+	fd, status, err := s.inspect(key)
 	if err != nil {
 		return Object{}, err
 	}
-	return localObject(info), nil
+	unix.Close(fd)
+	return localObject(path.Base(key), status), nil
 }
 
-func (localStore) read(_ context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	file, err := os.Open(key)
+func (s *localStore) open(key string) (*os.File, Object, error) {
+	named, status, err := s.inspect(key)
+	if err != nil {
+		return nil, Object{}, err
+	}
+	defer unix.Close(named)
+	if status.Mode&unix.S_IFMT != unix.S_IFREG {
+		return nil, Object{}, errNotRegular
+	}
+	fd, err := openAt(unix.AT_FDCWD, descriptorPath(named), unix.O_RDONLY)
+	if errors.Is(err, unix.ENOENT) {
+		err = errors.New("/proc is not mounted")
+	}
+	if err != nil {
+		return nil, Object{}, err
+	}
+	return os.NewFile(uintptr(fd), key), localObject(path.Base(key), status), nil
+}
+
+func (s *localStore) read(_ context.Context, key string, offset, length int64) (*Body, error) {
+	file, object, err := s.open(key)
 	if err != nil {
 		return nil, err
 	}
-	if length < 0 {
-		length = 1 << 62
-	}
-	return struct {
+	return &Body{Object: object, ReadCloser: struct {
 		io.Reader
 		io.Closer
-	}{io.NewSectionReader(file, offset, length), file}, nil
+	}{exactSection(file, offset, available(object.Size, offset, length)), file}}, nil
 }
 
-func (s localStore) list(ctx context.Context, dir, after string) iter.Seq2[Object, error] {
+func (s *localStore) list(_ context.Context, dir, after string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
-		entries, err := os.ReadDir(dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		fd, err := s.reach(dir, unix.O_RDONLY|unix.O_DIRECTORY)
+		if err != nil {
+			if !errors.Is(err, fs.ErrNotExist) {
+				yield(Object{}, err)
+			}
+			return
+		}
+		folder := os.NewFile(uintptr(fd), dir)
+		defer folder.Close()
+		names, err := folder.Readdirnames(0)
+		if err != nil {
 			yield(Object{}, err)
 			return
 		}
-		for _, entry := range entries {
-			if entry.Name() <= after {
-				continue
-			}
-			object, err := s.stat(ctx, filepath.Join(dir, entry.Name()))
-			if !errors.Is(err, fs.ErrNotExist) && !yield(object, err) {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return name <= after || strings.HasPrefix(name, temporaryPrefix)
+		})
+		slices.Sort(names)
+		for _, name := range names {
+			object, err := s.describe(fd, dir, name)
+			if !errors.Is(err, fs.ErrNotExist) && (!yield(object, err) || err != nil) {
 				return
 			}
 		}
 	}
 }
 
-func (localStore) create(_ context.Context, key string, body io.ReaderAt, size int64) error {
-	return publish(key, io.NewSectionReader(body, 0, size), os.Link)
+// describe gives a symlink that cannot be followed as a file, so that a log has no silent gap: the
+// reason comes when it is read.
+func (s *localStore) describe(dirFD int, dir, name string) (Object, error) {
+	var status unix.Stat_t
+	if err := uninterrupted(func() error { return unix.Fstatat(dirFD, name, &status, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+		return Object{}, err
+	}
+	if status.Mode&unix.S_IFMT == unix.S_IFLNK {
+		if fd, target, err := s.inspect(folderPrefix(dir) + name); err == nil {
+			unix.Close(fd)
+			status = *target
+		}
+	}
+	return localObject(name, &status), nil
 }
 
-func (localStore) replace(_ context.Context, key string, body []byte) error {
-	return publish(key, bytes.NewReader(body), os.Rename)
-}
-
-func publish(key string, body io.Reader, name func(from, to string) error) error {
-	if err := os.MkdirAll(filepath.Dir(key), 0o777); err != nil {
-		return err
+func (s *localStore) remove(_ context.Context, key string) error {
+	dir, err := s.reach(path.Dir(key), unix.O_PATH|unix.O_DIRECTORY)
+	if err == nil {
+		defer unix.Close(dir)
+		err = uninterrupted(func() error { return unix.Unlinkat(dir, path.Base(key), 0) })
 	}
-	temporary, err := os.CreateTemp(filepath.Dir(key), ".tmp-*")
-	if err != nil {
-		return err
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	defer os.Remove(temporary.Name())
-	_, err = io.Copy(temporary, body)
-	if err := errors.Join(err, temporary.Chmod(0o644), temporary.Sync(), temporary.Close()); err != nil {
-		return err
-	}
-	return name(temporary.Name(), key)
-}
-
-func (localStore) remove(_ context.Context, key string) error {
-	if err := os.Remove(key); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return err
 }

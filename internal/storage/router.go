@@ -1,66 +1,126 @@
 package storage
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"iter"
-	"net/url"
-	"os"
-	"strings"
+	"slices"
+	"sync"
+	"time"
 )
 
-// Config holds credentials, endpoints and the rules for references. The zero value is usable.
-type Config struct{}
-
 // Router sends each request to the store that holds its location. It is safe for concurrent use.
-// Every error names the location.
-type Router struct{ local store }
-
-// NewRouter makes no request.
-func NewRouter(Config) (*Router, error) { return &Router{local: localStore{}}, nil }
-
-// Stat describes one object.
-func (r *Router) Stat(ctx context.Context, at Location) (Object, error) {
-	return r.local.stat(ctx, at.Key)
+// Every error names the location, and matches fs.ErrNotExist only if the store said that the object
+// is absent.
+type Router struct {
+	config           Config
+	entries          []*entry
+	azureEnvironment func() (*entry, error)
+	allowedDirs      realDirs
+	local            *localStore
 }
 
-// Read streams length bytes from offset, or all the rest if length is negative. A body that ends
-// early is an error.
-func (r *Router) Read(ctx context.Context, at Location, offset, length int64) (io.ReadCloser, error) {
-	return r.local.read(ctx, at.Key, offset, length)
-}
-
-// ReadAll returns a whole object.
-func (r *Router) ReadAll(ctx context.Context, at Location) ([]byte, error) {
-	body, err := r.Read(ctx, at, 0, -1)
+// NewRouter checks the configuration. It makes no request, and no client until one is needed.
+func NewRouter(config Config) (*Router, error) {
+	entries, err := parseEntries(config.Stores)
 	if err != nil {
 		return nil, err
 	}
-	defer body.Close()
-	return io.ReadAll(body)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	allowedDirs := newRealDirs(config.AllowRefs)
+	return &Router{
+		config: config, entries: entries, azureEnvironment: sync.OnceValues(azureEnvironment), allowedDirs: allowedDirs,
+		local: &localStore{confined: config.AllowOther, roots: slices.Concat(newRealDirs(config.Sources), allowedDirs)},
+	}, nil
 }
 
-// File is an object open for random access.
-type File interface {
-	io.ReaderAt
-	io.Closer
+func (r *Router) storeFor(_ context.Context, at Location) (store, error) {
+	if at.IsLocal() {
+		return r.local, nil
+	}
+	return nil, errors.ErrUnsupported
 }
 
-// Open gives random access to an object until ctx ends. A local object is an *os.File; for any
-// other, Open makes no request and each ReadAt makes one.
-func (r *Router) Open(_ context.Context, at Location) (File, error) { return os.Open(at.Key) }
+// operation is one call to a store, from start to end.
+type operation struct {
+	observe func(Operation)
+	name    string
+	at      Location
+	began   time.Time
+	bytes   int64
+}
+
+func (r *Router) begin(name string, at Location) operation {
+	return operation{observe: r.config.Observe, name: name, at: at, began: time.Now()}
+}
+
+func (o *operation) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", o.name, o.at, err)
+}
+
+func (o *operation) end(err error) error {
+	if o.observe != nil {
+		failed := err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, context.Canceled)
+		o.observe(Operation{Scheme: o.at.Scheme, Name: o.name, Bytes: o.bytes, Took: time.Since(o.began), Failed: failed})
+	}
+	return o.describe(err)
+}
+
+// run carries out an operation that moves the given number of bytes if it succeeds.
+func (r *Router) run(ctx context.Context, name string, at Location, bytes int64, do func(store) error) error {
+	op := r.begin(name, at)
+	s, err := r.storeFor(ctx, at)
+	if err == nil {
+		err = do(s)
+	}
+	if err == nil {
+		op.bytes = bytes
+	}
+	return op.end(err)
+}
+
+// Stat describes one object. Only a local folder is an object.
+func (r *Router) Stat(ctx context.Context, at Location) (Object, error) {
+	return inEitherReading(at, func(at Location) (object Object, err error) {
+		err = r.run(ctx, "stat", at, 0, func(s store) error {
+			object, err = s.stat(ctx, at.Key)
+			return err
+		})
+		return object, err
+	})
+}
 
 // List yields the objects and folders directly in dir whose names sort after the given one, in
-// order. A folder that does not exist is empty.
+// order. A folder that does not exist is empty, but a bucket that does not is an error. Nothing
+// follows an error.
 func (r *Router) List(ctx context.Context, dir Location, after string) iter.Seq2[Object, error] {
-	return r.local.list(ctx, dir.Key, after)
+	return func(yield func(Object, error) bool) {
+		err := r.run(ctx, "list", dir, 0, func(s store) error {
+			for object, err := range s.list(ctx, dir.Key, after) {
+				if err != nil || !yield(object, nil) {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			yield(Object{}, err)
+		}
+	}
 }
 
 // Create stores an object whole and durably, if none has its key. It fails with fs.ErrExist if one
 // has, which may be this call's own write, and with ErrUnknownOutcome if it cannot tell. After any
-// other error nothing was stored.
+// other error nothing was stored. An *os.File is copied to local disk inside the kernel.
 func (r *Router) Create(ctx context.Context, at Location, body io.ReaderAt, size int64) error {
-	return r.local.create(ctx, at.Key, body, size)
+	return r.run(ctx, "create", at, size, func(s store) error { return s.create(ctx, at.Key, body, size) })
 }
 
 // CheckAtomicCreate fails if the store that holds a table ignores the condition of Create.
@@ -68,28 +128,10 @@ func (r *Router) CheckAtomicCreate(context.Context, Location) error { return nil
 
 // Replace stores a small object whole, over any that has its key.
 func (r *Router) Replace(ctx context.Context, at Location, body []byte) error {
-	return r.local.replace(ctx, at.Key, body)
+	return r.run(ctx, "replace", at, int64(len(body)), func(s store) error { return s.replace(ctx, at.Key, body) })
 }
 
 // Remove deletes an object, if it exists.
-func (r *Router) Remove(ctx context.Context, at Location) error { return r.local.remove(ctx, at.Key) }
-
-// Resolve turns a path from the log of table into the location that it names, or fails if the
-// reference may not be followed. It makes a request only if the path has two readings.
-func (r *Router) Resolve(_ context.Context, table Location, logPath string) (Location, error) {
-	if decoded, err := url.PathUnescape(logPath); err == nil {
-		logPath = decoded
-	}
-	if absolute := strings.TrimPrefix(logPath, "file:"); strings.HasPrefix(absolute, "/") {
-		return ParseLocation(absolute)
-	}
-	return table.Join(logPath), nil
-}
-
-// LogPath spells a location as a path in the log of table: relative if it is inside, and encoded.
-func LogPath(table, at Location) string {
-	if relative, ok := strings.CutPrefix(at.Key, table.Key+"/"); ok {
-		return strings.ReplaceAll((&url.URL{Path: relative}).EscapedPath(), ":", "%3A")
-	}
-	return (&url.URL{Scheme: "file", Path: at.Key}).String()
+func (r *Router) Remove(ctx context.Context, at Location) error {
+	return r.run(ctx, "remove", at, 0, func(s store) error { return s.remove(ctx, at.Key) })
 }
