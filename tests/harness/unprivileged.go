@@ -70,3 +70,8 @@ func (u *Unprivileged) Command(program string, args ...string) *exec.Cmd {
 	wrapped := u.wrap(append([]string{program}, args...))
 	return testenv.Command(u.t, wrapped[0], wrapped[1:]...)
 }
+
+// RootCommand prepares a program to run as root, in the namespace, where its mounts stay private.
+func (u *Unprivileged) RootCommand(program string, args ...string) *exec.Cmd {
+	return testenv.Command(u.t, "nsenter", append([]string{"--mount", "--target", strconv.Itoa(u.holder), "--", program}, args...)...)
+}
