@@ -2,8 +2,6 @@ package cache
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"slices"
 )
@@ -20,9 +18,6 @@ const (
 	// maxUnstored bounds the memory for pieces that the disk had no room for.
 	maxUnstored = 96 << 20
 )
-
-// ErrWrongLength marks an object that is longer or shorter than its user said.
-var ErrWrongLength = errors.New("its length differs from the one in the log")
 
 // request fetches adjacent pieces.
 type request struct {
@@ -88,35 +83,12 @@ func (o *Object) run(ctx context.Context, r *request) {
 	for _, p := range r.pieces {
 		bytes := buffer[:p.end-p.offset]
 		if err == nil {
-			err = fill(bytes, body, p.end == o.size)
+			if _, err = io.ReadFull(body, bytes); err == io.EOF {
+				err = io.ErrUnexpectedEOF
+			}
 		}
 		o.deliver(p, bytes, err)
 	}
-}
-
-func fill(bytes []byte, body io.Reader, last bool) error {
-	for len(bytes) > 0 {
-		n, err := body.Read(bytes)
-		if bytes = bytes[n:]; len(bytes) == 0 {
-			break
-		}
-		// Only a clean end says that the object is short; a broken response is another error.
-		if err == io.EOF {
-			return fmt.Errorf("%w: it is shorter", ErrWrongLength)
-		} else if err != nil {
-			return err
-		}
-	}
-	if !last {
-		return nil
-	}
-	switch n, err := io.ReadFull(body, make([]byte, 1)); {
-	case n > 0:
-		return fmt.Errorf("%w: it is longer", ErrWrongLength)
-	case err != io.EOF:
-		return err
-	}
-	return nil
 }
 
 func (o *Object) deliver(p *piece, bytes []byte, err error) {

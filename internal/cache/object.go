@@ -13,8 +13,7 @@ import (
 // maxCheckAtOnce bounds the bytes that Whole reads to check them. A larger object is checked as it is read.
 const maxCheckAtOnce = 32 << 20
 
-// Fetch streams a range of an object. For a range that reaches the object's end it streams all that
-// the store holds from offset, so that a longer object is noticed.
+// Fetch streams a range of an object.
 type Fetch func(ctx context.Context, offset, length int64) (io.ReadCloser, error)
 
 // Object is a copy of an immutable remote object that fills in as ranges are asked for: a sparse

@@ -1,0 +1,273 @@
+package content
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/deltamount/deltamount/internal/cache"
+	"github.com/deltamount/deltamount/internal/conform"
+)
+
+const (
+	pageSize = 4096
+	// Reads of whole pages come from the page cache, which adds this much around what the reader asked for.
+	kernelSpillBefore = 64 << 10
+	kernelSpillAfter  = 256 << 10
+	// readerSpill is what a reader's own buffer may take from the next chunk.
+	readerSpill = 16 << 10
+	// maxGap is the most that is fetched between two chunks to save a request.
+	maxGap = 16 << 10
+	// maxChunksAhead bounds the requests that one read can start.
+	maxChunksAhead = 1024
+	maxRuns        = 4096
+)
+
+// placedChunk is a stored chunk and where the reader finds it.
+type placedChunk struct {
+	conform.Chunk
+	start int64
+}
+
+func (c placedChunk) end() int64 { return c.start + c.Length }
+
+// place returns the chunks that a layout takes from the stored file, in served order.
+func place(chunks []conform.Chunk, layout *conform.Layout) (placed []placedChunk) {
+	chunks = slices.SortedFunc(slices.Values(chunks), func(a, b conform.Chunk) int { return cmp.Compare(a.Offset, b.Offset) })
+	for _, extent := range layout.Extents {
+		if extent.From != conform.Stored {
+			continue
+		}
+		first := sort.Search(len(chunks), func(i int) bool { return chunks[i].Offset >= extent.Offset })
+		for _, chunk := range chunks[first:] {
+			if chunk.Offset+chunk.Length > extent.Offset+extent.Length {
+				break
+			}
+			placed = append(placed, placedChunk{chunk, extent.Start + chunk.Offset - extent.Offset})
+		}
+	}
+	return placed
+}
+
+type span struct{ start, end int64 }
+
+// readAhead learns from one handle's reads which columns its reader uses, and fetches their chunks
+// whole. It only watches until a read misses the cache, so a repeated scan makes no request.
+type readAhead struct {
+	object *cache.Object
+	size   int64 // of the stored file
+	chunks []placedChunk
+	window int64 // the most to fetch ahead of the reader
+	// expected reports, once, that chunks were fetched for this reader in advance. It may be nil.
+	expected func() bool
+	// learned hears of each growth of the columns in use. It may be nil.
+	learned func(columns map[int]bool)
+
+	mu      sync.Mutex
+	active  bool
+	runs    []span // what has been read, merged and in order
+	columns map[int]bool
+	visited map[int]bool // chunks, by index
+	wanted  []int64      // for each chunk, the bytes asked of the store
+	trust   int64        // bytes to fetch beyond the row group being read; grows as the reader goes on
+	unasked int64        // bytes of the stored file not yet asked for
+}
+
+func (s *Server) newReadAhead(stored *storedFile, chunks []placedChunk) *readAhead {
+	return &readAhead{
+		object: stored.remote, size: stored.size, chunks: chunks, unasked: stored.size,
+		window:  min(max(s.cache.Limit()/16, 4<<20), 32<<20),
+		columns: map[int]bool{}, visited: map[int]bool{}, wanted: make([]int64, len(chunks)),
+	}
+}
+
+// expectAll is for a reader that is known to read every chunk.
+func (r *readAhead) expectAll() {
+	r.active, r.trust = true, r.window
+	for _, chunk := range r.chunks {
+		r.columns[chunk.Column] = true
+	}
+}
+
+// observe takes a read, in served offsets, before it is made.
+func (r *readAhead) observe(start, end int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	first, last := r.between(start, end)
+	wasActive := r.active
+	r.active = r.expected != nil && r.expected() || r.active || r.misses(start, end)
+	grew := r.learn(start, end) || r.active && !wasActive
+	if !r.active || len(r.columns) == 0 {
+		return
+	}
+	if grew {
+		r.roundUp()
+	}
+	entered := false
+	for i := first; i < last; i++ {
+		if chunk := r.chunks[i]; r.columns[chunk.Column] && !r.visited[i] {
+			r.visited[i], entered = true, true
+			r.trust += chunk.Length
+		}
+	}
+	batch := batch{r: r}
+	for i := first; i < last; i++ {
+		// The reach moves in steps, so that small reads do not make small requests.
+		if chunk, reach := r.chunks[i], r.reach(); r.columns[chunk.Column] && r.wanted[i] < end-chunk.start+reach/2 {
+			r.wanted[i] = max(r.wanted[i], start-chunk.start)
+			batch.add(i, end-chunk.start+reach)
+		}
+	}
+	if (entered || grew) && first < last {
+		r.wantNeighbours(&batch, last-1)
+		r.wantColumns(&batch, first)
+	}
+	batch.finish()
+	if grew && r.learned != nil {
+		r.learned(maps.Clone(r.columns))
+	}
+}
+
+// between returns the indexes of the chunks that overlap a range.
+func (r *readAhead) between(start, end int64) (first, last int) {
+	first = sort.Search(len(r.chunks), func(i int) bool { return r.chunks[i].end() > start })
+	return first, max(first, sort.Search(len(r.chunks), func(i int) bool { return r.chunks[i].start >= end }))
+}
+
+func (r *readAhead) misses(start, end int64) bool {
+	first, last := r.between(start, end)
+	return slices.ContainsFunc(r.chunks[first:last], func(chunk placedChunk) bool {
+		from := max(start, chunk.start)
+		return !r.object.Has(chunk.Offset+from-chunk.start, min(end, chunk.end())-from)
+	})
+}
+
+// learn marks the columns that a read shows to be in use, as against those it may only spill into.
+func (r *readAhead) learn(start, end int64) (grew bool) {
+	run := r.addRun(span{start, end})
+	paged := start%pageSize == 0 && end%pageSize == 0
+	core := span{run.start, run.end - readerSpill}
+	if paged {
+		core = span{run.start + kernelSpillBefore, run.end - kernelSpillAfter}
+	}
+	known := len(r.columns)
+	first, last := r.between(start-kernelSpillAfter, end)
+	for _, chunk := range r.chunks[first:last] {
+		aimed := chunk.start == start || !paged && chunk.start > start && chunk.end() <= end ||
+			paged && run.start == start && chunk.start > start && chunk.start < start+pageSize
+		if aimed || max(chunk.start, core.start) < min(chunk.end(), core.end) {
+			r.columns[chunk.Column] = true
+		}
+	}
+	return len(r.columns) > known
+}
+
+// addRun merges a read with those that it touches, and returns the result.
+func (r *readAhead) addRun(read span) span {
+	if len(r.runs) >= maxRuns {
+		r.runs = r.runs[:0]
+	}
+	first := sort.Search(len(r.runs), func(i int) bool { return r.runs[i].end >= read.start })
+	last := first
+	for ; last < len(r.runs) && r.runs[last].start <= read.end; last++ {
+		read = span{min(read.start, r.runs[last].start), max(read.end, r.runs[last].end)}
+	}
+	r.runs = slices.Replace(r.runs, first, last, read)
+	return read
+}
+
+// roundUp takes a reader of two thirds of the bytes for a reader of all, so that the file ends up
+// wholly cached.
+func (r *readAhead) roundUp() {
+	var used, total int64
+	for _, chunk := range r.chunks {
+		if total += chunk.Length; r.columns[chunk.Column] {
+			used += chunk.Length
+		}
+	}
+	if 3*used >= 2*total {
+		for _, chunk := range r.chunks {
+			r.columns[chunk.Column] = true
+		}
+	}
+}
+
+// reach is how far to fetch into one chunk. Some readers take a row group's columns side by side.
+func (r *readAhead) reach() int64 { return max(r.window/int64(max(len(r.columns), 2)), 1<<20) }
+
+// wantNeighbours bets that a reader who took several adjacent columns goes on, with half as many bytes.
+// A wide table would otherwise cost a round trip for each column.
+func (r *readAhead) wantNeighbours(b *batch, at int) {
+	group := r.chunks[at].RowGroup
+	var taken, bytes int64
+	for i := at; i >= 0 && r.chunks[i].RowGroup == group && r.visited[i]; i-- {
+		taken, bytes = taken+1, bytes+r.chunks[i].Length
+	}
+	budget := min(bytes/2, r.window)
+	for i := at + 1; taken >= 3 && i < len(r.chunks) && r.chunks[i].RowGroup == group; i++ {
+		if budget -= min(r.chunks[i].Length, r.reach()); budget < 0 {
+			return
+		}
+		b.add(i, r.reach())
+	}
+}
+
+// wantColumns fetches the columns in use, from the row group of a chunk on, and returns the bytes that covers.
+func (r *readAhead) wantColumns(b *batch, at int) (covered int64) {
+	group := r.chunks[at].RowGroup
+	var count, later int64
+	for i := at; i < len(r.chunks) && covered < r.window && count < maxChunksAhead; i++ {
+		chunk := r.chunks[i]
+		if !r.columns[chunk.Column] {
+			continue
+		}
+		length := min(chunk.Length, r.reach())
+		if chunk.RowGroup != group {
+			if later += length; later > r.trust {
+				break
+			}
+		}
+		b.add(i, length)
+		covered, count = covered+length, count+1
+	}
+	return covered
+}
+
+// batch joins the ranges of adjacent chunks into few requests.
+type batch struct {
+	r       *readAhead
+	pending span
+	started bool // whether anything was missing
+}
+
+// add asks for a chunk's first length bytes.
+func (b *batch) add(index int, length int64) {
+	r := b.r
+	chunk := r.chunks[index]
+	next := span{chunk.Offset + r.wanted[index], chunk.Offset + min(length, chunk.Length)}
+	if next.start >= next.end {
+		return
+	}
+	r.wanted[index] = next.end - chunk.Offset
+	r.unasked -= next.end - next.start
+	if gap := next.start - b.pending.end; gap < 0 || gap > min(maxGap, (next.end-next.start)/4) {
+		b.flush()
+		b.pending.start = next.start
+	}
+	b.pending.end = next.end
+}
+
+func (b *batch) flush() {
+	b.started = b.r.object.Want(b.pending.start, b.pending.end-b.pending.start) || b.started
+}
+
+func (b *batch) finish() {
+	b.flush()
+	// What lies between and after the chunks completes the file, which can then be served as a local one.
+	if r := b.r; r.unasked > 0 && r.unasked <= r.size/8 && r.size <= 8*r.window {
+		b.pending, r.unasked = span{0, r.size}, 0
+		b.flush()
+	}
+}

@@ -1,0 +1,79 @@
+package content
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/cache"
+	"github.com/deltamount/deltamount/internal/conform"
+)
+
+// rewritten opens the cache's copy of a file's new chunks, with its layout as the note. It is built
+// once for all who ask at the same time.
+func (s *Server) rewritten(ctx context.Context, f liveFile, v *verdict, n notice) (*cache.Blob, error) {
+	key := cache.KeyOf(f.key.String(), fmt.Sprint(v.size, v.inode, v.modified))
+	return s.cache.Blob(ctx, key, func(ctx context.Context, scratch *cache.Scratch) ([]byte, error) {
+		n.missed()
+		layout, err := s.rewrite(ctx, f, v, scratch)
+		if err != nil {
+			return nil, err
+		}
+		return layout.MarshalBinary()
+	})
+}
+
+func (s *Server) rewrite(ctx context.Context, f liveFile, v *verdict, scratch *cache.Scratch) (layout *conform.Layout, err error) {
+	defer recovered(&err)
+	// The build may outlast the call that asked for it, so it opens the file for itself.
+	stored, err := s.openStored(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	defer stored.Close()
+	if stored.origin != v.origin {
+		return nil, errors.New("it was replaced while being read")
+	}
+	footer, err := stored.readFooter(f.shape)
+	if err != nil {
+		return nil, err
+	}
+	target, err := f.target()
+	if err != nil {
+		return nil, err
+	}
+	if f.deletedRows() != 0 {
+		if target.Deleted, err = deltaread.ReadDeletionVector(ctx, s.stores, f.Table, f.File.DeletionVector()); err != nil {
+			return nil, err
+		}
+	}
+	plan, err := conform.NewPlan(footer, target)
+	if err != nil {
+		return nil, err
+	}
+	var source io.ReaderAt = stored
+	if stored.remote != nil {
+		needs := plan.Needs()
+		if len(needs) == 0 {
+			needs = footer.Chunks() // a splice that must be packed to fit may read any
+		}
+		ahead := s.newReadAhead(stored, place(needs, wholeLayout(stored.size)))
+		ahead.expectAll()
+		source = followedReader{stored, ahead}
+	}
+	layout, err = plan.Build(ctx, source, scratch, v.size)
+	stored.forgetIfBad(err)
+	return layout, err
+}
+
+type followedReader struct {
+	stored *storedFile
+	ahead  *readAhead
+}
+
+func (r followedReader) ReadAt(p []byte, offset int64) (int, error) {
+	r.ahead.observe(offset, offset+int64(len(p)))
+	return r.stored.ReadAt(p, offset)
+}
