@@ -56,7 +56,10 @@ func (s *settings) readConfig() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	s.storage = file.Config
+	s.storage.Stores = file.Stores
+	for i, store := range file.Stores {
+		s.storage.Stores[i].CredentialsFile = relativeTo(filepath.Dir(path), store.CredentialsFile)
+	}
 	return nil
 }
 

@@ -15,15 +15,22 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/snapshot/content"
 )
 
 // environment is what every command that reaches tables is built on.
 type environment struct {
 	*settings
 	output
-	logger *slog.Logger
-	stores *storage.Router
+	logger   *slog.Logger
+	stores   *storage.Router
+	logCache *deltaread.Cache
+
+	cache   *cache.Cache // nil until contentServer is called
+	content *content.Server
 }
 
 // withEnvironment gives a command the common flags and --json, and makes run its body. The context
@@ -49,7 +56,11 @@ func withEnvironment(command *cobra.Command, run func(ctx context.Context, env *
 }
 
 func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(parent, signals...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }
@@ -64,11 +75,39 @@ func (s *settings) logHandler(to io.Writer) slog.Handler {
 
 // connect prepares the stores. It makes no request.
 func (e *environment) connect() (err error) {
+	for _, prefix := range e.allowRef {
+		allowed, err := storage.ParseLocation(prefix)
+		if err != nil {
+			return fmt.Errorf("allow-ref: %w", err)
+		}
+		e.storage.AllowRefs = append(e.storage.AllowRefs, allowed)
+	}
+	e.logCache = deltaread.NewCache(int64(e.logMemory))
 	e.stores, err = storage.NewRouter(e.storage)
 	return err
 }
 
-func (e *environment) close() {}
+// contentServer opens the disk cache at the first call, which commands that read no data file are spared.
+func (e *environment) contentServer() (*content.Server, error) {
+	if e.content != nil {
+		return e.content, nil
+	}
+	dir, err := e.cachePath()
+	if err != nil {
+		return nil, err
+	}
+	if e.cache, err = cache.Open(dir, int64(e.cacheSize)); err != nil {
+		return nil, fmt.Errorf("cannot use the cache folder (%w): give another --cache-dir", err)
+	}
+	e.content = content.NewServer(e.stores, e.cache, e.logger)
+	return e.content, nil
+}
+
+func (e *environment) close() {
+	if e.cache != nil {
+		e.cache.Close()
+	}
+}
 
 // output prints a command's result for a person or, with --json, for a program.
 type output struct {

@@ -24,6 +24,7 @@ type settings struct {
 	cacheSize byteSize
 	logMemory byteSize
 	allowRef  locations
+	storage   storage.Config
 	logLevel  slog.Level
 	logFormat logFormat
 
@@ -41,10 +42,9 @@ type settings struct {
 	logFile     localPath
 	stopTimeout time.Duration
 
-	// These come from arguments or the config file.
+	// These come from arguments, mount options or the config file.
 	mountPoint    string
 	sources       map[string]string // by the name of its folder in the mount; "" is the mount itself
-	storage       storage.Config
 	kernelOptions []string
 }
 
@@ -65,6 +65,7 @@ func newSettings() *settings {
 	f.Var(&s.cacheSize, "cache-size", "the most that the cache folder holds")
 	f.Var(&s.logMemory, "log-memory", "the memory for keeping tables' file lists")
 	f.Var(&s.allowRef, "allow-ref", "follow a table's references under this path or URL `prefix` (repeatable)")
+	f.DurationVar(&s.storage.Timeout, "store-timeout", storage.DefaultTimeout, "abandon a request to a cloud that makes no progress for this long")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
 	f.Var(&s.logFormat, "log-format", "log as text or json")
 
