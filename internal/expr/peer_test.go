@@ -99,7 +99,7 @@ func agreeWithPeer(t *testing.T, peer *exec.Cmd, expressions []string) {
 			continue
 		}
 		for row, got := range values {
-			if got != want.Values[row] && (want.Type != "" || !isFloating(typ) || !sameFloat(got, want.Values[row])) {
+			if got != want.Values[row] && (!isFloating(typ) || !sameFloat(got, want.Values[row], floatBits(typ))) {
 				spelled, _ := json.Marshal(rows[row])
 				t.Errorf("%s is %q on %s; the peer has %q", sql, got, spelled, want.Values[row])
 				break
@@ -108,8 +108,9 @@ func agreeWithPeer(t *testing.T, peer *exec.Cmd, expressions []string) {
 	}
 }
 
-func sameFloat(a, b string) bool {
-	x, xErr := strconv.ParseFloat(a, 64)
-	y, yErr := strconv.ParseFloat(strings.Replace(b, "-nan", "nan", 1), 64)
+// sameFloat compares by value, because the digits differ between peers and between versions of Java.
+func sameFloat(a, b string, bits int) bool {
+	x, xErr := strconv.ParseFloat(a, bits)
+	y, yErr := strconv.ParseFloat(strings.Replace(b, "-nan", "nan", 1), bits)
 	return xErr == nil && yErr == nil && compareFloats(x, y) == 0
 }
