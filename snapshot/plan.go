@@ -1,0 +1,53 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/storage"
+)
+
+// Plan shows a new subfolder as a table without versions, so that a first drop can create it. It
+// reports false inside a table, unless that is only planned: it then becomes a plain folder.
+func (l *Library) Plan(ctx context.Context, at storage.Location, name string) (bool, error) {
+	table, err := l.Table(ctx, at, Fresh)
+	if err != nil || name == delta.LogDir || table != nil && !l.isOnlyPlanned(ctx, at) {
+		return false, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Contains(l.planned[at], name) {
+		l.planned[at] = append(l.planned[at], name)
+	}
+	l.plannedTables[at.Join(name)] = true
+	return true, nil
+}
+
+// Unplan undoes Plan, and reports false if there is more to the folder than a plan.
+func (l *Library) Unplan(ctx context.Context, at storage.Location, name string) bool {
+	if !l.isOnlyPlanned(ctx, at.Join(name)) {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.planned[at] = slices.DeleteFunc(l.planned[at], func(planned string) bool { return planned == name })
+	delete(l.plannedTables, at.Join(name))
+	return true
+}
+
+func (l *Library) isOnlyPlanned(ctx context.Context, at storage.Location) bool {
+	if !l.isPlannedTable(at) {
+		return false
+	}
+	_, err := l.keep(newTable(l, at)).Versions(ctx, Fresh)
+	return errors.Is(err, deltaread.ErrNoTable)
+}
+
+func (l *Library) isPlannedTable(at storage.Location) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.plannedTables[at] && len(l.planned[at]) == 0
+}
