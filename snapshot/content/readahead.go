@@ -18,8 +18,6 @@ const (
 	kernelSpillAfter  = 256 << 10
 	// readerSpill is what a reader's own buffer may take from the next chunk.
 	readerSpill = 16 << 10
-	// maxGap is the most that is fetched between two chunks to save a request.
-	maxGap = 16 << 10
 	// maxChunksAhead bounds the requests that one read can start.
 	maxChunksAhead = 1024
 	maxRuns        = 4096
@@ -206,19 +204,22 @@ func (r *readAhead) wantNeighbours(b *batch, at int) {
 		taken, bytes = taken+1, bytes+r.chunks[i].Length
 	}
 	budget := min(bytes/2, r.window)
+	var next []int
 	for i := at + 1; taken >= 3 && i < len(r.chunks) && r.chunks[i].RowGroup == group; i++ {
 		if budget -= min(r.chunks[i].Length, r.reach()); budget < 0 {
-			return
+			break
 		}
-		b.add(i, r.reach())
+		next = append(next, i)
 	}
+	b.topUp(next)
 }
 
 // wantColumns fetches the columns in use, from the row group of a chunk on, and returns the bytes that covers.
 func (r *readAhead) wantColumns(b *batch, at int) (covered int64) {
 	group := r.chunks[at].RowGroup
-	var count, later int64
-	for i := at; i < len(r.chunks) && covered < r.window && count < maxChunksAhead; i++ {
+	var later int64
+	var next []int
+	for i := at; i < len(r.chunks) && covered < r.window && len(next) < maxChunksAhead; i++ {
 		chunk := r.chunks[i]
 		if !r.columns[chunk.Column] {
 			continue
@@ -229,45 +230,8 @@ func (r *readAhead) wantColumns(b *batch, at int) (covered int64) {
 				break
 			}
 		}
-		b.add(i, length)
-		covered, count = covered+length, count+1
+		covered, next = covered+length, append(next, i)
 	}
+	b.topUp(next)
 	return covered
-}
-
-// batch joins the ranges of adjacent chunks into few requests.
-type batch struct {
-	r       *readAhead
-	pending span
-	started bool // whether anything was missing
-}
-
-// add asks for a chunk's first length bytes.
-func (b *batch) add(index int, length int64) {
-	r := b.r
-	chunk := r.chunks[index]
-	next := span{chunk.Offset + r.wanted[index], chunk.Offset + min(length, chunk.Length)}
-	if next.start >= next.end {
-		return
-	}
-	r.wanted[index] = next.end - chunk.Offset
-	r.unasked -= next.end - next.start
-	if gap := next.start - b.pending.end; gap < 0 || gap > min(maxGap, (next.end-next.start)/4) {
-		b.flush()
-		b.pending.start = next.start
-	}
-	b.pending.end = next.end
-}
-
-func (b *batch) flush() {
-	b.started = b.r.object.Want(b.pending.start, b.pending.end-b.pending.start) || b.started
-}
-
-func (b *batch) finish() {
-	b.flush()
-	// What lies between and after the chunks completes the file, which can then be served as a local one.
-	if r := b.r; r.unasked > 0 && r.unasked <= r.size/8 && r.size <= 8*r.window {
-		b.pending, r.unasked = span{0, r.size}, 0
-		b.flush()
-	}
 }
