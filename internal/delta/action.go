@@ -1,9 +1,6 @@
 package delta
 
-import (
-	"encoding/json"
-	"strconv"
-)
+import "encoding/json"
 
 // Action is one line of a commit. At most one field is set; none is for an action that the
 // protocol lets readers ignore.
@@ -120,25 +117,4 @@ type CommitInfo struct {
 	ReadVersion         *int64                     `json:"readVersion,omitempty"`
 	IsBlindAppend       *bool                      `json:"isBlindAppend,omitempty"`
 	TxnID               string                     `json:"txnId,omitempty"` // unique to the commit
-}
-
-// DeletionVector says where the positions of a file's deleted rows are kept.
-type DeletionVector struct {
-	StorageType    string `json:"storageType"`
-	PathOrInlineDV string `json:"pathOrInlineDv"`
-	Offset         *int32 `json:"offset,omitempty"`
-	SizeInBytes    int32  `json:"sizeInBytes"`
-	Cardinality    int64  `json:"cardinality"`
-}
-
-// ID is the second half of a live file's identity, after its path. It is empty for nil.
-func (v *DeletionVector) ID() string {
-	switch {
-	case v == nil:
-		return ""
-	case v.Offset == nil:
-		return v.StorageType + v.PathOrInlineDV
-	default:
-		return v.StorageType + v.PathOrInlineDV + "@" + strconv.Itoa(int(*v.Offset))
-	}
 }

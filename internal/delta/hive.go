@@ -1,9 +1,6 @@
 package delta
 
-import (
-	"encoding/hex"
-	"strings"
-)
+import "strings"
 
 // HiveNull stands for a null in a col=value directory name.
 const HiveNull = "__HIVE_DEFAULT_PARTITION__"
@@ -29,7 +26,7 @@ func ParseHiveSegment(name string) (column, text string, ok bool) {
 	if text == HiveNull {
 		text = ""
 	}
-	return unescapeHive(column), unescapeHive(text), true
+	return unescape(column), unescape(text), true
 }
 
 var hiveEscaped = func() (escaped [256]bool) {
@@ -57,23 +54,4 @@ func EscapeHive(text string) string {
 		return text
 	}
 	return string(escaped) + text[done:]
-}
-
-// unescapeHive leaves a stray % alone, as Hive does.
-func unescapeHive(text string) string {
-	var plain strings.Builder
-	for {
-		before, after, found := strings.Cut(text, "%")
-		plain.WriteString(before)
-		if !found {
-			return plain.String()
-		}
-		if decoded, err := hex.DecodeString(after[:min(2, len(after))]); err == nil && len(decoded) == 1 {
-			plain.Write(decoded)
-			text = after[2:]
-		} else {
-			plain.WriteByte('%')
-			text = after
-		}
-	}
 }

@@ -1,35 +1,53 @@
 package delta
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // PartitionValues maps a partition column's physical name to its value as text. The empty string
 // is null.
 type PartitionValues map[string]string
 
-// UnmarshalJSON also takes numbers and booleans, which some writers leave unquoted.
+// UnmarshalJSON is UnmarshalJSONFrom for encoding/json.
 func (p *PartitionValues) UnmarshalJSON(data []byte) error {
-	var raw map[string]json.RawMessage
-	if err := json.Unmarshal(data, &raw); err != nil {
+	return p.UnmarshalJSONFrom(jsontext.NewDecoder(bytes.NewReader(data), usualOptions))
+}
+
+// UnmarshalJSONFrom also takes numbers and booleans, which some writers leave unquoted.
+func (p *PartitionValues) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	start, err := decoder.ReadToken()
+	if err != nil || start.Kind() == 'n' {
 		return err
 	}
-	*p = make(PartitionValues, len(raw))
-	for name, value := range raw {
-		var text string
-		switch value[0] {
-		case '"', 'n', '{', '[':
-			if err := json.Unmarshal(value, &text); err != nil {
-				return fmt.Errorf("partition value of %q: %w", name, err)
-			}
-		default:
-			text = string(value)
-		}
-		(*p)[name] = text
+	if start.Kind() != '{' {
+		return errors.New("expected an object")
 	}
-	return nil
+	*p = PartitionValues{}
+	for {
+		key, err := decoder.ReadToken()
+		if err != nil || key.Kind() == '}' {
+			return err
+		}
+		name := key.String()
+		value, err := decoder.ReadToken()
+		if err != nil {
+			return err
+		}
+		switch value.Kind() {
+		case '{', '[':
+			return fmt.Errorf("the value of %q is not text", name)
+		case 'n':
+			(*p)[name] = ""
+		default:
+			(*p)[name] = value.String()
+		}
+	}
 }
 
 // MarshalJSON writes the empty string as null.

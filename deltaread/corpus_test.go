@@ -1,0 +1,128 @@
+package deltaread
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/deltamount/deltamount/internal/testenv"
+)
+
+var corpusRefusals = map[string]string{
+	"delta-catalog-owned-preview":                                          "only the catalog knows",
+	"delta-deltalog-invalid-protocol-version":                              "reader version 99",
+	"delta-deltalog-state-reconstruction-from-checkpoint-missing-metadata": "the checkpoint has no metaData action",
+	"delta-deltalog-state-reconstruction-without-metadata":                 "the log has no metaData action",
+	"delta-versions-not-contiguous":                                        "commit 1 is missing",
+	"kernel-crc-malformed":                                                 "no commit and no checkpoint",
+	"kernel-table-with-geo":                                                "geospatial",
+	"rs-simple_table_features":                                             "reader version 5",
+}
+
+func TestCorpus(t *testing.T) {
+	dir, tables := testenv.Corpus(t)
+	vectors := 0
+	for name, want := range tables {
+		t.Run(name, func(t *testing.T) {
+			log := openLog(t, filepath.Join(dir, name))
+			versions, err := log.Refresh(t.Context())
+			if cause, refused := corpusRefusals[name]; refused {
+				if err == nil {
+					_, err = versions.State(t.Context(), versions.Latest())
+				}
+				wantError(t, err, cause)
+				return
+			}
+			check(t, err)
+			if want.Refuse != "" {
+				return // for what its data files hold, which the log does not show
+			}
+			if versions.Latest() != want.Latest || !slices.Equal(versions.All(), want.Versions) {
+				t.Fatalf("versions %v up to %d, want %v", versions.All(), versions.Latest(), want.Versions)
+			}
+			for _, version := range versions.All() {
+				state := stateOf(t, versions, version)
+				if snapshot, ok := want.Snapshots[version]; ok && state.Len() != snapshot.LiveFiles {
+					t.Errorf("version %d has %d files, want %d", version, state.Len(), snapshot.LiveFiles)
+				}
+				_, err := versions.Summary(t.Context(), version)
+				check(t, err)
+				checkAdds(t, state)
+				vectors += readVectors(t, log, state)
+			}
+			checkNothingSkipped(t, versions)
+			for _, version := range versions.Checkpoints() {
+				checkAgainstCommits(t, log.root.Key, version)
+			}
+		})
+	}
+	if vectors == 0 {
+		t.Error("read no deletion vector")
+	}
+}
+
+func checkNothingSkipped(t *testing.T, versions *Versions) {
+	for _, cause := range versions.table.unreadable.Range {
+		t.Errorf("did without a file: %v", cause)
+	}
+}
+
+// checkAdds compares the streamed actions with the compact files.
+func checkAdds(t testing.TB, state *State) {
+	var streamed blockBuilder
+	for add, err := range state.Adds(t.Context()) {
+		check(t, err)
+		streamed.add(&add)
+	}
+	got := slices.Sorted(slices.Values(streamed.finish().fingerprints))
+	if want := fingerprints(state); !slices.Equal(got, want) {
+		t.Errorf("version %d streams %x, want %x", state.Version, got, want)
+	}
+}
+
+func readVectors(t *testing.T, log *Log, state *State) (count int) {
+	for f := range state.Files() {
+		vector := f.DeletionVector()
+		if vector == nil {
+			continue
+		}
+		if path, err := vector.Path(); err == nil {
+			if _, err := os.Stat(filepath.Join(log.root.Key, path)); err != nil {
+				continue // a table with only its log
+			}
+		}
+		_, err := ReadDeletionVector(t.Context(), log.stores, log.root, vector)
+		check(t, err)
+		count++
+	}
+	return count
+}
+
+// checkAgainstCommits reads a version from its checkpoint alone, and from commits alone.
+func checkAgainstCommits(t *testing.T, dir string, version int64) {
+	fresh := refresh(t, openLog(t, dir))
+	checkpointed := stateOf(t, fresh, version)
+	checkNothingSkipped(t, fresh)
+	commitsOnly := newVersions(openLog(t, dir), listing{commits: fresh.commits})
+	commitsOnly.table = &incarnation{}
+	if !commitsOnly.Has(version) {
+		return
+	}
+	replayed := stateOf(t, commitsOnly, version)
+	if !slices.Equal(fingerprints(checkpointed), fingerprints(replayed)) ||
+		!maps.Equal(checkpointed.Domains, replayed.Domains) ||
+		!maps.Equal(checkpointed.Metadata.Configuration, replayed.Metadata.Configuration) ||
+		!slices.Equal(checkpointed.Partitioning, replayed.Partitioning) ||
+		!slices.Equal(checkpointed.Protocol.WriterFeatures, replayed.Protocol.WriterFeatures) {
+		t.Errorf("version %d differs between its checkpoint and its commits", version)
+	}
+	for f := range checkpointed.Files() {
+		for same := range replayed.Find(uint32(f.Fingerprint())) {
+			if checkpointed.StatsNameEveryColumn(t.Context(), f) && !replayed.StatsNameEveryColumn(t.Context(), same) {
+				t.Errorf("only the checkpoint's statistics vouch for %s", f.Path())
+			}
+		}
+	}
+}

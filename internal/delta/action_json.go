@@ -1,0 +1,131 @@
+package delta
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxLogLine bounds one action, in bytes.
+const MaxLogLine = 64 << 20
+
+// ErrInvalidLog marks a log file whose content is wrong, as opposed to one that could not be fetched.
+var ErrInvalidLog = errors.New("invalid log file")
+
+// ReadActions streams a file of one action per line. Its size only chooses the buffer.
+func ReadActions(file io.Reader, size int64) iter.Seq2[Action, error] {
+	return func(yield func(Action, error) bool) {
+		lines := bufio.NewReaderSize(file, int(min(size+1, 64<<10)))
+		empty := true
+		for number, last := 1, false; !last; number++ {
+			line, err := readLine(lines)
+			if last = errors.Is(err, io.EOF); err != nil && !last {
+				yield(Action{}, err)
+				return
+			}
+			if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
+				continue
+			}
+			empty = false
+			action, err := ParseAction(line)
+			if err != nil {
+				yield(Action{}, fmt.Errorf("%w: line %d: %w", ErrInvalidLog, number, err))
+				return
+			}
+			if !yield(action, nil) {
+				return
+			}
+		}
+		if empty {
+			yield(Action{}, fmt.Errorf("%w: it is empty", ErrInvalidLog))
+		}
+	}
+}
+
+func readLine(lines *bufio.Reader) ([]byte, error) {
+	var pieces [][]byte
+	for length := 0; ; {
+		piece, err := lines.ReadSlice('\n')
+		switch length += len(piece); {
+		case length > MaxLogLine:
+			return nil, fmt.Errorf("%w: a line is longer than the limit of %d MiB", ErrInvalidLog, MaxLogLine>>20)
+		case errors.Is(err, bufio.ErrBufferFull):
+			pieces = append(pieces, bytes.Clone(piece))
+		case pieces == nil:
+			return piece, err
+		default:
+			return bytes.Join(append(pieces, piece), nil), err
+		}
+	}
+}
+
+var (
+	usualOptions = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	// Some writers leave numbers and booleans unquoted in properties and tags.
+	tolerantOptions = jsonv2.JoinOptions(usualOptions, jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(
+		func(decoder *jsontext.Decoder, texts *map[string]string) error {
+			return (*PartitionValues)(texts).UnmarshalJSONFrom(decoder)
+		})))
+	stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|NaN|-?Infinity`)
+)
+
+// ParseAction reads one action. A line that ends too soon gives io.ErrUnexpectedEOF.
+func ParseAction(line []byte) (Action, error) {
+	var action Action
+	if err := jsonv2.Unmarshal(line, &action, usualOptions); err != nil {
+		action = Action{}
+		if err := jsonv2.Unmarshal(quoteNonFinite(line), &action, tolerantOptions); err != nil {
+			return Action{}, err
+		}
+	}
+	if action.CommitInfo == nil && !utf8.Valid(line) {
+		return Action{}, errors.New("the text is not UTF-8")
+	}
+	return action, action.check()
+}
+
+// quoteNonFinite repairs the bare NaN and Infinity that Python writes into JSON.
+func quoteNonFinite(line []byte) []byte {
+	if !bytes.Contains(line, []byte("NaN")) && !bytes.Contains(line, []byte("Infinity")) {
+		return line
+	}
+	return stringOrNonFinite.ReplaceAllFunc(line, func(token []byte) []byte {
+		if token[0] == '"' {
+			return token
+		}
+		return fmt.Appendf(nil, "%q", token)
+	})
+}
+
+func (a Action) check() error {
+	switch {
+	case a.Add != nil && a.Add.Path == "", a.Remove != nil && a.Remove.Path == "":
+		return errors.New("a file action has no path")
+	case a.Add != nil && a.Add.Size < 0:
+		return errors.New("an add action has a negative size")
+	case a.Protocol != nil && a.Protocol.MinReaderVersion < 1:
+		return errors.New("the protocol action has no minReaderVersion")
+	default:
+		return nil
+	}
+}
+
+// UnmarshalJSON keeps the fields that have the usual types and ignores the rest, since the protocol
+// lets a writer put any JSON here.
+func (c *CommitInfo) UnmarshalJSON(data []byte) error {
+	type plain CommitInfo
+	var mismatch *json.UnmarshalTypeError
+	if err := json.Unmarshal(data, (*plain)(c)); !errors.As(err, &mismatch) {
+		return err
+	}
+	return nil
+}
