@@ -28,7 +28,7 @@ func (p *parser) column(name token) *node {
 	for {
 		index := fields.Index(name.text)
 		if index < 0 {
-			name.fail("unknown column %s (there are %s)", excerpt(name.text), listNames(fields))
+			name.fail("%w", UnknownColumn(name.text, fields))
 		}
 		c.path = append(c.path, fields[index])
 		if _, collated := c.leaf().Metadata[collationsKey]; collated && c.leaf().Type.Kind == delta.String {
@@ -53,7 +53,8 @@ func (p *parser) column(name token) *node {
 	return &node{place: start, typ: c.leaf().Type, column: c}
 }
 
-func listNames(fields []delta.Field) string {
+// UnknownColumn is the error for a name that is not among the fields. It lists them.
+func UnknownColumn(name string, fields delta.Schema) error {
 	const most = 20
 	var names []string
 	for _, field := range fields[:min(most, len(fields))] {
@@ -62,7 +63,7 @@ func listNames(fields []delta.Field) string {
 	if len(fields) > most {
 		names = append(names, fmt.Sprintf("and %d more", len(fields)-most))
 	}
-	return strings.Join(names, ", ")
+	return fmt.Errorf("unknown column %s (there are %s)", excerpt(name), strings.Join(names, ", "))
 }
 
 // isPadded reports whether a node is a CHAR(n) column, which Spark pads with spaces to compare.
