@@ -62,7 +62,12 @@ func readBlock(ctx context.Context, from rowGroup, partitions *partitionPool) (*
 	path, size, modTime := add.Child("path"), add.Child("size"), add.Child("modificationTime")
 	values, vector := add.Child("partitionValues"), add.Child("deletionVector")
 	if path == nil || size == nil || modTime == nil || values == nil {
-		return nil, fmt.Errorf("%s: %w: its add actions lack a required column", from.name, delta.ErrInvalidLog)
+		return b, from.read(ctx, []*columnar.Field{add}, func(group *columnar.Group) error {
+			for range group.Records(nil, add) {
+				return fmt.Errorf("%w: its add actions lack a required column", delta.ErrInvalidLog)
+			}
+			return nil
+		})
 	}
 	return b, from.read(ctx, []*columnar.Field{path, size, modTime, values, vector}, func(group *columnar.Group) error {
 		var columns errgroup.Group

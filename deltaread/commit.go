@@ -78,7 +78,42 @@ func (l *Log) readCommit(ctx context.Context, file logFile) (*commit, error) {
 	}
 	c.added = added.finish()
 	c.weight += c.added.weight
+	if file.Kind == delta.CompactionFile && !c.isReconciled() {
+		return nil, fmt.Errorf("%s: %w: its actions are not reconciled", file.name(), delta.ErrInvalidLog)
+	}
 	return c, nil
+}
+
+// isReconciled reports whether no action overrides another. Some compactions are just their commits
+// run together, newest first, and would replay to other files.
+func (c *commit) isReconciled() bool {
+	type subject struct {
+		kind string
+		fileKey
+	}
+	seen, count := map[subject]bool{}, 0
+	note := func(kind string, key fileKey) {
+		seen[subject{kind, key}] = true
+		count++
+	}
+	c.inOrder(func(row int) {
+		key := File{c.added, row}.key()
+		note("file", key)
+		note("add", fileKey{path: key.path})
+	}, func(key fileKey) { note("file", key) })
+	for _, action := range c.tableActions {
+		switch {
+		case action.Protocol != nil:
+			note("protocol", fileKey{})
+		case action.Metadata != nil:
+			note("metadata", fileKey{})
+		case action.Txn != nil:
+			note("txn", fileKey{path: action.Txn.AppID})
+		case action.DomainMetadata != nil:
+			note("domain", fileKey{path: action.DomainMetadata.Domain})
+		}
+	}
+	return len(seen) == count
 }
 
 func actionWeight(action delta.Action) int64 {
