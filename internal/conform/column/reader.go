@@ -1,0 +1,182 @@
+package column
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/deltamount/deltamount/internal/conform/format"
+)
+
+// batchSize keeps a batch within the processor's cache.
+const batchSize = 4096
+
+// Reader reads column chunks, one after another, reusing its memory.
+type Reader struct {
+	// Dictionary is the chunk's, once a batch is Indexed.
+	Dictionary Values
+	// Encoding is that of the last batch's page.
+	Encoding format.Encoding
+
+	leaf          *format.Node
+	pages         pageReader
+	rep, def      hybrid
+	values        valueDecoder
+	batch         Batch
+	hasDictionary bool
+	started       bool
+	leftInPage    int
+	leftInChunk   int64
+	rowsLeft      int64
+}
+
+// Open starts on a chunk that must hold the given number of rows.
+func (r *Reader) Open(file io.ReaderAt, leaf *format.Node, chunk *format.Chunk, rows int64) {
+	r.Close()
+	p := &r.pages
+	p.file, p.offset, p.end, p.codec = file, chunk.Offset, chunk.Offset+chunk.Size, chunk.Codec
+	r.leaf, r.hasDictionary, r.started, r.leftInPage, r.leftInChunk, r.rowsLeft = leaf, false, false, 0, chunk.NumValues, rows
+	r.Dictionary.Reset(leaf.Width())
+}
+
+// Close lets go of the file, and of the memory for unusually large pages.
+func (r *Reader) Close() {
+	if r.pages.reserved > 0 {
+		r.pages.release()
+		*r = Reader{}
+	}
+	r.pages.file, r.pages.unread = nil, nil
+}
+
+var errRowCount = errors.New("it does not hold the number of rows that the footer declares")
+
+// Next returns the next batch, or nil at the end. The caller may change it, and use it until the
+// next call. A row can span batches.
+func (r *Reader) Next(ctx context.Context) (*Batch, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, ReadError{err}
+	}
+	for r.leftInPage == 0 {
+		if r.leftInChunk == 0 && r.rowsLeft == 0 {
+			return nil, nil
+		}
+		if r.leftInChunk == 0 || r.pages.done() {
+			return nil, errRowCount
+		}
+		if err := r.nextPage(ctx); err != nil {
+			return nil, err
+		}
+	}
+	n := min(r.leftInPage, batchSize)
+	r.leftInPage -= n
+	if err := r.readLevels(n); err != nil {
+		return nil, err
+	}
+	b := &r.batch
+	count := Count(b.Def, r.leaf.MaxDef)
+	var err error
+	if b.Indexed = r.values.indexed(); b.Indexed {
+		b.Indices, b.Values = resize(b.Indices, count), Values{Width: r.leaf.Width()}
+		err = readHybrid(&r.values.runs, b.Indices, uint64(r.Dictionary.Len()))
+	} else {
+		b.Indices = b.Indices[:0]
+		b.Values, err = r.values.read(count)
+	}
+	return b, err
+}
+
+func (r *Reader) readLevels(n int) error {
+	b, rows := &r.batch, n
+	if b.Rep = b.Rep[:0]; r.leaf.MaxRep > 0 {
+		b.Rep = resize(b.Rep, n)
+		if err := readHybrid(&r.rep, b.Rep, uint64(r.leaf.MaxRep)+1); err != nil {
+			return err
+		}
+		if rows = Count(b.Rep, 0); !r.started && b.Rep[0] != 0 {
+			return errors.New("it starts in the middle of a row")
+		}
+	}
+	if r.started, r.rowsLeft = true, r.rowsLeft-int64(rows); r.rowsLeft < 0 {
+		return errRowCount
+	}
+	if b.Def = resize(b.Def, n); r.leaf.MaxDef == 0 {
+		clear(b.Def)
+		return nil
+	}
+	return readHybrid(&r.def, b.Def, uint64(r.leaf.MaxDef)+1)
+}
+
+func (r *Reader) nextPage(ctx context.Context) error {
+	header, body, err := r.pages.next(ctx)
+	if err != nil {
+		return err
+	}
+	count := int(header.NumValues)
+	switch header.Type {
+	case format.IndexPage:
+		return nil
+	case format.DictionaryPage:
+		return r.readDictionary(header, body)
+	case format.DataPage:
+		if r.rep, body, err = cutLevels(body, header.RepEncoding, r.leaf.MaxRep, count); err == nil {
+			r.def, body, err = cutLevels(body, header.DefEncoding, r.leaf.MaxDef, count)
+		}
+	case format.DataPageV2:
+		r.rep = hybrid{data: body[:header.RepSize], width: levelWidth(r.leaf.MaxRep)}
+		r.def = hybrid{data: body[header.RepSize:][:header.DefSize], width: levelWidth(r.leaf.MaxDef)}
+		body = body[header.RepSize+header.DefSize:]
+	default:
+		err = fmt.Errorf("page type %d is not supported", header.Type)
+	}
+	if err != nil {
+		return err
+	}
+	if r.leftInChunk -= int64(count); r.leftInChunk < 0 {
+		return errRowCount
+	}
+	r.leftInPage, r.Encoding = count, header.Encoding
+	return r.values.start(r.leaf, header.Encoding, body)
+}
+
+func (r *Reader) readDictionary(header format.PageHeader, body []byte) error {
+	if r.hasDictionary || header.Encoding != format.Plain && header.Encoding != format.PlainDictionary {
+		return errors.New("it has an invalid dictionary")
+	}
+	if err := r.values.start(r.leaf, format.Plain, body); err != nil {
+		return err
+	}
+	entries, err := r.values.read(int(header.NumValues))
+	if err != nil {
+		return err
+	}
+	r.hasDictionary = true
+	r.Dictionary.appendRange(&entries, 0, entries.Len())
+	return nil
+}
+
+// cutLevels splits one kind of levels off the front of a version 1 page.
+func cutLevels(page []byte, encoding format.Encoding, highest uint8, count int) (levels hybrid, rest []byte, err error) {
+	levels.width = levelWidth(highest)
+	switch size := (count*int(levels.width) + 7) / 8; {
+	case highest == 0 || count == 0:
+		rest = page
+	case encoding == format.RLE:
+		levels.data, rest, err = cutPrefixed(page)
+	case encoding == format.BitPacked && size <= len(page):
+		levels.packed, levels.left, rest = reverseBits(page[:size], int(levels.width)), uint64(count), page[size:]
+	default:
+		err = errors.New("a page has invalid levels")
+	}
+	return levels, rest, err
+}
+
+// reverseBits turns the deprecated packing, most significant bit first, into the usual one.
+func reverseBits(packed []byte, width int) []byte {
+	out := make([]byte, len(packed))
+	for bit := range len(packed) * 8 / width * width {
+		to := bit - bit%width + width - 1 - bit%width
+		out[to/8] |= packed[bit/8] >> (7 - bit%8) & 1 << (to % 8)
+	}
+	return out
+}

@@ -1,0 +1,184 @@
+package conform
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/deltamount/deltamount/internal/conform/format"
+	"github.com/deltamount/deltamount/internal/delta"
+)
+
+// Plan says how one file becomes a Target. It is immutable.
+type Plan struct {
+	footer    *Footer
+	target    Target
+	root      *format.Node
+	leaves    []leaf
+	groups    []rowGroup // those with rows left
+	rows      int64
+	unchanged bool
+}
+
+// rowGroup is a stored row group.
+type rowGroup struct {
+	*format.RowGroup
+	index    int
+	firstRow int64
+	kept     int64
+}
+
+// NewPlan does no I/O.
+func NewPlan(f *Footer, t Target) (_ *Plan, err error) {
+	defer recovered(&err)
+	m := matcher{Target: t, footer: f, leaves: make([]leaf, 0, len(t.Schema))}
+	p := &Plan{footer: f, target: t}
+	if p.root, err = m.root(); err != nil {
+		return nil, err
+	}
+	p.leaves = m.leaves
+	if err := p.countRows(t.Deleted); err != nil {
+		return nil, err
+	}
+	if t.Incoming && p.rows == f.rows {
+		if err := p.checkFooterStats(); err != nil {
+			return nil, err
+		}
+	}
+	p.unchanged = p.isUnchanged()
+	return p, nil
+}
+
+func (p *Plan) countRows(deleted *roaring64.Bitmap) error {
+	var row, deletedBefore int64
+	for i := range p.footer.file.RowGroups {
+		group := rowGroup{RowGroup: &p.footer.file.RowGroups[i], index: i, firstRow: row}
+		row += group.NumRows
+		if group.kept = group.NumRows; deleted != nil && group.NumRows > 0 {
+			through := int64(deleted.Rank(uint64(row - 1)))
+			group.kept, deletedBefore = group.kept-(through-deletedBefore), through
+		}
+		if group.kept > 0 {
+			p.groups, p.rows = append(p.groups, group), p.rows+group.kept
+		}
+	}
+	if deleted != nil && deleted.GetCardinality() != uint64(deletedBefore) {
+		return unreadable(fmt.Errorf("the deletion vector names row %d, but the file has %d rows", deleted.Maximum(), row))
+	}
+	return nil
+}
+
+// checkFooterStats finds what it can before any page is read, for writers that heed only an error
+// from the write that completes the footer.
+func (p *Plan) checkFooterStats() error {
+	for i := range p.leaves {
+		l := &p.leaves[i]
+		if l.source == nil {
+			continue
+		}
+		for chunk := range p.footer.chunksOf(l.source) {
+			stats := chunk.Stats
+			if l.source.MaxDef == 1 && stats.Nulls > 0 && l.levels[0].fault != nil {
+				return l.levels[0].fault()
+			}
+			if l.convert == nil || stats.Min == nil || stats.Inexact {
+				continue
+			}
+			for _, value := range [][]byte{stats.Min, stats.Max} {
+				if _, ok := l.convert(nil, value); !ok {
+					return l.cannotHold(l.source, value)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (l *leaf) cannotHold(from *format.Node, value []byte) error {
+	return refuse(remedyCast, "column %q is %s in the table, which cannot hold the file's value %s", l.path, l.kind, describe(from, value))
+}
+
+// keeps reports whether a stored chunk serves as it is, deletions aside.
+func (l *leaf) keeps(chunk *format.Chunk) bool {
+	// DuckDB reads neither Hadoop's LZ4 nor, from every writer, split streams of other types than floats.
+	splitStreams := chunk.Encodings.Has(format.ByteStreamSplit) && !isFloat(l.kind.Kind)
+	return !l.borrowed && l.convert == nil && l.levels.isIdentity() && chunk.Codec != format.HadoopLZ4 && !splitStreams
+}
+
+func (p *Plan) isUnchanged() bool {
+	file := p.footer.file
+	if p.rows != file.NumRows || p.rows != p.footer.rows || !sameChildren(file.Root, p.root) {
+		return false
+	}
+	for i := range p.leaves {
+		l := &p.leaves[i]
+		if l.source != file.Leaves[i] {
+			return false
+		}
+		for chunk := range p.footer.chunksOf(l.source) {
+			if !l.keeps(chunk) {
+				return false
+			}
+		}
+	}
+	// Other Delta readers go by the table's schema, so a schema copy in an incoming file does no harm.
+	return p.target.Incoming || !slices.ContainsFunc(file.KeyValues, func(entry format.KeyValue) bool {
+		return entry.Key == "pandas" || entry.Key == "ARROW:schema" && !arrowSchemaAgrees(entry.Value, file.Root)
+	})
+}
+
+// sameChildren compares schemas, leaving out the names that make no difference to a reader's types.
+func sameChildren(stored, out *format.Node) bool {
+	return slices.EqualFunc(stored.Children, out.Children, func(s, o *format.Node) bool {
+		anyName := out.Annotation.Kind == format.Map ||
+			s.Name == "item" && out.Repetition == format.Repeated && out.Parent.Annotation.Kind == format.List
+		annotation := s.Annotation
+		if out.Annotation.Kind == format.Map { // old writers mark the middle level too
+			annotation = o.Annotation
+		}
+		return (s.Name == o.Name || anyName) && s.Repetition == o.Repetition && s.Physical == o.Physical && s.Length == o.Length &&
+			annotation == o.Annotation && (!o.HasID || s.HasID && s.ID == o.ID) && sameChildren(s, o)
+	})
+}
+
+// Unchanged reports whether the stored bytes already are the target.
+func (p *Plan) Unchanged() bool { return p.unchanged }
+
+// NumRows counts the rows of the result.
+func (p *Plan) NumRows() int64 { return p.rows }
+
+// rewrites reports whether a leaf's chunk in a row group must be decoded.
+func (l *leaf) rewrites(group rowGroup) bool {
+	return l.source != nil && (group.kept < group.NumRows || !l.keeps(&group.Chunks[l.source.First]))
+}
+
+// Needs lists the stored chunks that Build decodes: none for a pure splice.
+func (p *Plan) Needs() []Chunk {
+	var needs []Chunk
+	needed := make([]bool, len(p.footer.file.Leaves))
+	for _, group := range p.groups {
+		clear(needed)
+		for i := range p.leaves {
+			if l := &p.leaves[i]; l.rewrites(group) {
+				needed[l.source.First] = true
+			}
+		}
+		for i := range needed {
+			if needed[i] {
+				needs = append(needs, Chunk{group.index, i, group.Chunks[i].Offset, group.Chunks[i].Size})
+			}
+		}
+	}
+	return needs
+}
+
+// Empty is a file with the schema and no rows.
+func Empty(schema delta.Schema) ([]byte, error) {
+	nothing := &Footer{file: &format.File{Root: &format.Node{Physical: format.Group}, CreatedBy: createdBy}}
+	plan, err := NewPlan(nothing, Target{Schema: schema})
+	if err != nil {
+		return nil, err
+	}
+	return plan.assemble(nil).finish(0).Extents[0].Data, nil
+}

@@ -1,0 +1,194 @@
+package conform
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/deltamount/deltamount/internal/conform/column"
+)
+
+// stream reads one stored chunk as batches of the result's leaf: deleted rows gone, levels mapped,
+// values converted. It is reused from chunk to chunk.
+type stream struct {
+	reader  column.Reader
+	leaf    *leaf
+	deleted roaring64.IntPeekable64 // nil if the row group lost no rows
+	row     int64                   // the next to start
+	dropped bool                    // whether the row in progress is deleted
+	spans   []column.Span
+
+	// A dictionary entry is converted when it is first used, so that the values of deleted rows
+	// neither fail a conversion nor reach the result.
+	renumber  []uint32 // by stored index: unused, or whatever the caller put
+	used      int
+	fresh     []uint32 // the stored indices that the last batch used first
+	gathered  column.Values
+	converted column.Values
+	value     []byte
+}
+
+const unused = math.MaxUint32
+
+// each calls visit for every batch. The batch's Values are the ones to look at: if it is Indexed,
+// they are the dictionary entries that s.fresh names.
+func (s *stream) each(ctx context.Context, p *Plan, file io.ReaderAt, l *leaf, group rowGroup, visit func(*column.Batch) error) error {
+	s.leaf, s.deleted, s.row, s.renumber, s.used = l, nil, group.firstRow, s.renumber[:0], 0
+	if group.kept < group.NumRows {
+		s.deleted = p.target.Deleted.Iterator()
+		s.deleted.AdvanceIfNeeded(uint64(group.firstRow))
+	}
+	s.reader.Open(file, l.source, &group.Chunks[l.source.First], group.NumRows)
+	defer s.reader.Close()
+	for {
+		batch, err := s.reader.Next(ctx)
+		if failed, ok := errors.AsType[column.ReadError](err); ok {
+			return failed.Err
+		}
+		if err != nil {
+			return refuse(remedyRewrite, "column %q is corrupt in row group %d: %v", l.path, group.index, err)
+		}
+		if batch == nil {
+			return nil
+		}
+		if s.deleted != nil {
+			batch.Remove(s.deletedSpans(batch), l.source.MaxDef)
+		}
+		if l.borrowed {
+			s.keepSharedLevels(batch)
+		}
+		if err := errors.Join(s.mapLevels(batch), s.convert(batch)); err != nil {
+			return err
+		}
+		if err := visit(batch); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *stream) nextDeleted() int64 {
+	if !s.deleted.HasNext() {
+		return math.MaxInt64
+	}
+	return int64(s.deleted.PeekNext())
+}
+
+func (s *stream) drop(entry int) {
+	if last := len(s.spans) - 1; last >= 0 && s.spans[last].End == entry {
+		s.spans[last].End++
+	} else {
+		s.spans = append(s.spans, column.Span{Start: entry, End: entry + 1})
+	}
+}
+
+func (s *stream) deletedSpans(batch *column.Batch) []column.Span {
+	s.spans = s.spans[:0]
+	if len(batch.Rep) == 0 {
+		first := s.row
+		for s.row += int64(len(batch.Def)); s.nextDeleted() < s.row; {
+			s.drop(int(int64(s.deleted.Next()) - first))
+		}
+		return s.spans
+	}
+	next := s.nextDeleted()
+	for entry, rep := range batch.Rep {
+		if rep == 0 {
+			if s.dropped = s.row == next; s.dropped {
+				s.deleted.Next()
+				next = s.nextDeleted()
+			}
+			s.row++
+		}
+		if s.dropped {
+			s.drop(entry)
+		}
+	}
+	return s.spans
+}
+
+// keepSharedLevels drops the values, and the entries that repeat below the shared ancestor.
+func (s *stream) keepSharedLevels(batch *column.Batch) {
+	batch.Indexed, batch.Indices, batch.Values = false, batch.Indices[:0], column.Values{Width: s.leaf.node.Width()}
+	if len(batch.Rep) > 0 {
+		kept := 0
+		for entry, rep := range batch.Rep {
+			if rep <= s.leaf.sharedRep {
+				batch.Rep[kept], batch.Def[kept] = rep, batch.Def[entry]
+				kept++
+			}
+		}
+		batch.Rep, batch.Def = batch.Rep[:kept], batch.Def[:kept]
+	}
+	if s.leaf.node.MaxRep == 0 {
+		batch.Rep = batch.Rep[:0]
+	} else if len(batch.Rep) == 0 { // a missing list, below no stored one
+		batch.Rep = append(batch.Rep, make([]uint8, len(batch.Def))...)
+	}
+}
+
+func (s *stream) mapLevels(batch *column.Batch) error {
+	levels := s.leaf.levels
+	for stored, level := range levels {
+		if level.fault != nil && column.Count(batch.Def, uint8(stored)) > 0 {
+			return level.fault()
+		}
+	}
+	if !levels.isIdentity() {
+		for i, stored := range batch.Def {
+			batch.Def[i] = levels[stored].to
+		}
+	}
+	return nil
+}
+
+func (s *stream) convert(batch *column.Batch) error {
+	if batch.Indexed {
+		s.gatherFresh(batch.Indices)
+		batch.Values = s.gathered
+	}
+	if s.leaf.convert == nil {
+		return nil
+	}
+	s.converted.Reset(s.leaf.node.Width())
+	for i := range batch.Values.Len() {
+		var ok bool
+		if s.converted.Width > 0 {
+			s.converted.Data, ok = s.leaf.convert(s.converted.Data, batch.Values.At(i))
+		} else {
+			s.value, ok = s.leaf.convert(s.value[:0], batch.Values.At(i))
+			s.converted.Append(s.value)
+		}
+		if !ok {
+			return s.leaf.cannotHold(s.leaf.source, batch.Values.At(i))
+		}
+	}
+	batch.Values = s.converted
+	return nil
+}
+
+func (s *stream) gatherFresh(indices []uint32) {
+	dictionary := &s.reader.Dictionary
+	if size := dictionary.Len(); len(s.renumber) < size {
+		s.renumber = slices.Grow(s.renumber, size)[:size]
+		for i := range s.renumber {
+			s.renumber[i] = unused
+		}
+	}
+	s.fresh = s.fresh[:0]
+	if s.gathered.Reset(dictionary.Width); s.used == len(s.renumber) {
+		return
+	}
+	renumber := s.renumber
+	for _, index := range indices {
+		if renumber[index] == unused {
+			renumber[index] = 0
+			s.fresh = append(s.fresh, index)
+			s.gathered.Append(dictionary.At(int(index)))
+		}
+	}
+	s.used += len(s.fresh)
+}
