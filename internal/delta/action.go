@@ -117,4 +117,5 @@ type CommitInfo struct {
 	ReadVersion         *int64                     `json:"readVersion,omitempty"`
 	IsBlindAppend       *bool                      `json:"isBlindAppend,omitempty"`
 	TxnID               string                     `json:"txnId,omitempty"` // unique to the commit
+	Tags                map[string]json.RawMessage `json:"tags,omitempty"`
 }

@@ -3,6 +3,7 @@ package delta
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -45,9 +46,15 @@ var features = map[string]feature{
 	"rowTracking":         {},
 	"clustering":          {},
 	"inCommitTimestamp":   {},
-	"catalogManaged":      {noRead: onlyTheCatalogKnows, noWrite: onlyTheCatalogKnows},
-	"catalogOwned":        {noRead: onlyTheCatalogKnows, noWrite: onlyTheCatalogKnows},
-	"geospatial":          {noRead: "geometry and geography columns cannot be served", noWrite: "it cannot be read"},
+	"allowColumnDefaults": {},
+	"icebergCompatV1":     {},
+	"icebergCompatV2":     {},
+	// This restricts only log cleanup, and checkpoints of old versions. Neither is done here.
+	"checkpointProtection":        {},
+	"materializePartitionColumns": {},
+	"catalogManaged":              {noRead: onlyTheCatalogKnows, noWrite: onlyTheCatalogKnows},
+	"catalogOwned":                {noRead: onlyTheCatalogKnows, noWrite: onlyTheCatalogKnows},
+	"geospatial":                  {noRead: "geometry and geography columns cannot be served", noWrite: "it cannot be read"},
 }
 
 func canonicalFeature(name string) string { return strings.TrimSuffix(name, "-preview") }
@@ -62,6 +69,27 @@ func (p Protocol) Supports(name string) bool {
 	implies := func(version, since, namedFrom int) bool { return since > 0 && since <= version && version < namedFrom }
 	return implies(p.MinReaderVersion, known.legacyReader, FeaturesReaderVersion) ||
 		implies(p.MinWriterVersion, known.legacyWriter, FeaturesWriterVersion)
+}
+
+// With returns a protocol that has a feature which both readers and writers need. The features that
+// an older version implied are kept, by name.
+func (p Protocol) With(name string) Protocol {
+	if p.Supports(name) {
+		return p
+	}
+	readers, writers := slices.Clone(p.ReaderFeatures), slices.Clone(p.WriterFeatures)
+	for _, implied := range slices.Sorted(maps.Keys(features)) {
+		if !p.Supports(implied) || features[implied].legacyWriter == 0 {
+			continue
+		}
+		if !slices.Contains(writers, implied) {
+			writers = append(writers, implied)
+		}
+		if features[implied].legacyReader > 0 && !slices.Contains(readers, implied) {
+			readers = append(readers, implied)
+		}
+	}
+	return Protocol{FeaturesReaderVersion, FeaturesWriterVersion, append(readers, name), append(writers, name)}
 }
 
 // CheckReadable names what a reader would need and this program lacks.

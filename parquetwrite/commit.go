@@ -1,0 +1,240 @@
+package parquetwrite
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/step"
+	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
+)
+
+const (
+	commitTimeout             = 2 * time.Minute
+	maxUnsettledTries         = 5
+	defaultCheckpointInterval = 100
+)
+
+// Operation describes a commit for the table's history.
+type Operation struct {
+	Name       string // such as WRITE, DELETE or RESTORE
+	Parameters map[string]string
+	Metrics    map[string]int64
+	User       string
+
+	// These are described on Write.
+	id           string
+	attempted    *int64
+	beforeCommit func(version int64) error
+}
+
+// Result describes a commit by what it added.
+type Result struct {
+	Version int64
+	TableID string // of the metadata that was read; empty if an earlier attempt's commit was found
+	Rows    int64
+	Files   int64
+	Bytes   int64
+	// Skipped is set if the mode Ignore found a table; Version is then its newest.
+	Skipped bool
+}
+
+// Commit makes the changes the table's next version. Once begun it runs under a deadline of its
+// own, whatever becomes of ctx. After any error but storage.ErrUnknownOutcome nothing was committed.
+func (tx *Transaction) Commit(ctx context.Context, operation Operation) (Result, error) {
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	if tx.shape == nil {
+		return Result{}, refuse("give at least one file", "there is no table at %s, and no input to take a schema from", tx.table.Root())
+	}
+	if operation.id == "" {
+		operation.id = uuid.NewString()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	version, err := tx.commit(ctx, operation)
+	if err != nil {
+		return Result{}, fmt.Errorf("committing to %s: %w", tx.table.Root(), err)
+	}
+	tx.table.startCheckpoint(tx.shape.Definition, version)
+	result := summarize(tx.adds)
+	result.Version, result.TableID = version, tx.shape.Metadata.ID
+	return result, nil
+}
+
+func summarize(files []newFile) Result {
+	result := Result{Files: int64(len(files))}
+	for _, file := range files {
+		result.Rows += max(file.rows, 0)
+		result.Bytes += file.Size
+	}
+	return result
+}
+
+func (tx *Transaction) commit(ctx context.Context, operation Operation) (int64, error) {
+	if err := tx.table.stores.CheckAtomicCreate(ctx, tx.table.Root()); err != nil {
+		return 0, err
+	}
+	select {
+	case tx.table.turn <- struct{}{}:
+		defer func() { <-tx.table.turn }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	checked := tx.readVersion()
+	for losses := 0; ; losses++ {
+		// A fresh look comes before every attempt: the next version of an old look may since have been
+		// written and cleaned up, or may belong to another table in the same place.
+		versions, latest, err := tx.table.refresh(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if operation.attempted != nil {
+			earlier, found, err := tx.table.findCommit(ctx, operation.id, max(checked+1, *operation.attempted), latest)
+			if found || err != nil {
+				return earlier, err
+			}
+		}
+		base, err := tx.rebase(ctx, versions, checked, latest)
+		if err != nil {
+			return 0, err
+		}
+		checked = latest
+		if won, err := tx.attempt(ctx, operation, versions, base, latest+1); won || err != nil {
+			return latest + 1, err
+		}
+		if pause(ctx, time.Millisecond<<min(losses, 8)) != nil {
+			return 0, fmt.Errorf("%w: other writers took every version for %s", ErrConflict, commitTimeout)
+		}
+	}
+}
+
+// rebase returns the newest header if the changes still hold after the commits that follow checked.
+func (tx *Transaction) rebase(ctx context.Context, versions *deltaread.Versions, checked, latest int64) (*deltaread.Header, error) {
+	switch {
+	case tx.header == nil && versions == nil:
+		return nil, nil
+	case tx.header == nil:
+		return nil, errRedefined
+	case versions == nil || versions.Epoch() != tx.versions.Epoch() || latest < checked:
+		return nil, fmt.Errorf("%w: it was deleted, or deleted and created again", ErrConflict)
+	case latest == tx.header.Version:
+		return tx.header, nil
+	}
+	changesFiles := func(a delta.Action) bool { return a.Add != nil || a.Remove != nil }
+	for version := checked + 1; tx.readFiles && version <= latest; version++ {
+		if changed, err := anyAction(ctx, versions, version, changesFiles); err != nil {
+			return nil, err
+		} else if changed {
+			return nil, fmt.Errorf("%w: version %d added or removed files after version %d was read", ErrConflict, version, tx.header.Version)
+		}
+	}
+	base, err := versions.Header(ctx, latest)
+	if err != nil {
+		return nil, err
+	}
+	if !reflect.DeepEqual(base.Protocol, tx.header.Protocol) || !sameMetadata(base.Definition, tx.header.Definition) {
+		return nil, errRedefined
+	}
+	for _, domain := range tx.domains {
+		if base.Domains[domain.Domain] != tx.header.Domains[domain.Domain] {
+			return nil, fmt.Errorf("%w: the metadata domain %q differs", ErrConflict, domain.Domain)
+		}
+	}
+	return base, nil
+}
+
+// sameMetadata ignores the id and the creation time, which xdlake renews on every append.
+func sameMetadata(a, b *delta.Definition) bool {
+	x, y := a.Metadata, b.Metadata
+	return x.Name == y.Name && x.Description == y.Description && maps.Equal(x.Configuration, y.Configuration) &&
+		slices.Equal(x.PartitionColumns, y.PartitionColumns) &&
+		(x.SchemaString == y.SchemaString || reflect.DeepEqual(a.Schema, b.Schema))
+}
+
+// attempt tries for one version.
+func (tx *Transaction) attempt(ctx context.Context, operation Operation, versions *deltaread.Versions, base *deltaread.Header, version int64) (won bool, err error) {
+	entry, err := tx.entry(ctx, operation, versions, base, version)
+	if err != nil {
+		return false, err
+	}
+	if operation.beforeCommit != nil {
+		if err := operation.beforeCommit(version); err != nil {
+			return false, err
+		}
+	}
+	if err := step.Reach("commit.create"); err != nil {
+		return false, err
+	}
+	won, err = tx.table.claim(ctx, version, operation.id, entry)
+	if won || errors.Is(err, storage.ErrUnknownOutcome) {
+		tx.stored = nil
+	}
+	return won, err
+}
+
+// claim creates a log entry. A request that went unanswered may still take effect, so it repeats
+// the same one until the version has an owner, and then reads who that is.
+func (t *Table) claim(ctx context.Context, version int64, id string, entry []byte) (won bool, err error) {
+	for try := 0; ; try++ {
+		err := t.stores.Create(ctx, t.entryLocation(version), bytes.NewReader(entry), int64(len(entry)))
+		if err == nil {
+			if err = step.Reach("commit.created"); err == nil {
+				return true, nil
+			}
+		} else if try == 0 && !errors.Is(err, fs.ErrExist) && !errors.Is(err, storage.ErrUnknownOutcome) {
+			return false, err
+		}
+		owner, readErr := t.commitID(ctx, version)
+		if readErr == nil {
+			return owner == id, nil
+		}
+		if errors.Is(err, fs.ErrExist) {
+			err = readErr
+		}
+		if try+1 == maxUnsettledTries || pause(ctx, 100*time.Millisecond<<try) != nil {
+			// The cause is kept as text: its errno would describe one request, not the outcome.
+			return false, fmt.Errorf("%w of version %d: %s", storage.ErrUnknownOutcome, version, err.Error())
+		}
+	}
+}
+
+// pause waits for a random time up to limit, so that rivals fall out of step.
+func pause(ctx context.Context, limit time.Duration) error {
+	select {
+	case <-time.After(rand.N(limit)):
+		return ctx.Err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t *Table) startCheckpoint(definition *delta.Definition, version int64) {
+	interval, err := strconv.ParseInt(definition.Metadata.Configuration["delta.checkpointInterval"], 10, 64)
+	if err != nil || interval <= 0 {
+		interval = defaultCheckpointInterval
+	}
+	if version == 0 || version%interval != 0 {
+		return
+	}
+	t.checkpoints.Go(func() {
+		err := guarded(func() error { return checkpoint.Write(context.Background(), t.stores, t.log, version) })()
+		if err != nil {
+			t.options.Logger.Warn("no checkpoint was written", "table", t.Root().String(), "version", version, "error", err)
+		}
+	})
+}

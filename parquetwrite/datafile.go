@@ -1,0 +1,174 @@
+package parquetwrite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/step"
+	"github.com/deltamount/deltamount/internal/storage"
+)
+
+// maxUploads is how many files of one write are in flight at once.
+const maxUploads = 32
+
+// fileKind tells data files from change data files.
+type fileKind struct {
+	folder []string
+	prefix string
+}
+
+var (
+	dataFiles   = &fileKind{prefix: "part-"}
+	changeFiles = &fileKind{folder: []string{"_change_data"}, prefix: "cdc-"}
+)
+
+// upload stores a file durably under a new name.
+func (tx *Transaction) upload(ctx context.Context, kind *fileKind, partition delta.PartitionValues, data io.ReaderAt, size int64) (delta.Add, error) {
+	root := tx.table.Root()
+	at := root.Join(kind.folder...).Join(tx.shape.directory(partition)...).Join(kind.prefix + uuid.NewString() + ".parquet")
+	if err := step.Reach("write.store"); err != nil {
+		return delta.Add{}, err
+	}
+	tx.mu.Lock()
+	tx.stored = append(tx.stored, at)
+	tx.mu.Unlock()
+	switch err := tx.table.stores.Create(ctx, at, data, size); {
+	case errors.Is(err, storage.ErrUnknownOutcome):
+		// Only the outcome of a log entry is the outcome of a write.
+		return delta.Add{}, fmt.Errorf("storing a data file: %s", err.Error())
+	case err != nil && !errors.Is(err, fs.ErrExist): // a file with this name is ours, after a lost reply
+		return delta.Add{}, err
+	}
+	add := delta.Add{Path: storage.LogPath(root, at), PartitionValues: partition, Size: size, ModificationTime: time.Now().UnixMilli(), DataChange: true}
+	return add, step.Reach("write.stored")
+}
+
+func (tx *Transaction) addWithStats(add delta.Add, rows int64, columns []conform.ColumnStats) (err error) {
+	if add.Stats, err = tx.shape.statistics.encode(rows, columns); err == nil {
+		tx.add(newFile{add, rows})
+	}
+	return err
+}
+
+// encoders bounds how many Parquet writers of the whole process hold a row group in memory.
+var encoders = semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), 4)))
+
+// storeFile makes one file of rows that are all in one partition, and stores it.
+func (tx *Transaction) storeFile(ctx context.Context, kind *fileKind, columns delta.Schema, partition delta.PartitionValues, rows iter.Seq2[arrow.RecordBatch, error]) error {
+	out := &spool{tempFile: tempFile{dir: tx.table.options.TempDir}}
+	defer out.Close()
+	count, err := tx.encode(ctx, out, columns, rows)
+	if err != nil || count == 0 {
+		return err
+	}
+	data, err := out.contents()
+	if err != nil {
+		return err
+	}
+	if kind == changeFiles {
+		add, err := tx.upload(ctx, kind, partition, data, out.size())
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		tx.changeData = append(tx.changeData, delta.CDC{Path: add.Path, PartitionValues: partition, Size: add.Size})
+		return err
+	}
+	footer, err := conform.ReadFooter(data, out.size())
+	if err != nil {
+		return err
+	}
+	plan, err := conform.NewPlan(footer, conform.Target{Schema: tx.shape.stored, Mapping: tx.shape.Mapping})
+	if err != nil {
+		return err
+	}
+	stats, err := plan.Check(ctx, data)
+	if err != nil {
+		return err
+	}
+	add, err := tx.upload(ctx, kind, partition, data, out.size())
+	if err != nil {
+		return err
+	}
+	return tx.addWithStats(add, count, tx.shape.withPhysicalPaths(stats))
+}
+
+// withPhysicalPaths renames the statistics of a plan that reads a stored file.
+func (s *shape) withPhysicalPaths(stats []conform.ColumnStats) []conform.ColumnStats {
+	for i := 0; i < len(stats) && s.Mapping != delta.MappingNone; i++ {
+		fields, path := s.Schema, slices.Clone(stats[i].Path)
+		for depth, name := range path {
+			field := fields[fields.Index(name)]
+			path[depth], fields = field.PhysicalName(s.Mapping), field.Type.Fields
+		}
+		stats[i].Path = path
+	}
+	return stats
+}
+
+func (tx *Transaction) encode(ctx context.Context, out io.Writer, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) (count int64, err error) {
+	if err := encoders.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer encoders.Release(1)
+	writer, err := conform.NewWriter(out, columns, tx.shape.Mapping, tx.shape.codec)
+	if err != nil {
+		return 0, err
+	}
+	for batch, err := range rows {
+		if err == nil {
+			err = errors.Join(ctx.Err(), writer.Write(batch))
+		}
+		if err != nil {
+			return 0, err
+		}
+		count += batch.NumRows()
+	}
+	return count, writer.Close()
+}
+
+// storeRows stores some columns of rows, which hold the partition columns too, by partition.
+func (tx *Transaction) storeRows(ctx context.Context, kind *fileKind, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) error {
+	project := projection(columns)
+	if len(tx.shape.partitions) > 0 {
+		return tx.split(ctx, kind, columns, rows)
+	}
+	return tx.storeFile(ctx, kind, columns, delta.PartitionValues{}, mapRows(rows, project))
+}
+
+// projection returns a function that keeps the named columns of a batch, in their order.
+func projection(columns delta.Schema) func(arrow.RecordBatch) (arrow.RecordBatch, error) {
+	wanted, schema := names(columns), conform.ArrowSchema(columns)
+	return func(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+		arrays, err := columnsOf(batch, wanted)
+		if err != nil {
+			return nil, err
+		}
+		return array.NewRecordBatch(schema, arrays, batch.NumRows()), nil
+	}
+}
+
+func mapRows(rows iter.Seq2[arrow.RecordBatch, error], change func(arrow.RecordBatch) (arrow.RecordBatch, error)) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for batch, err := range rows {
+			if err == nil {
+				batch, err = change(batch)
+			}
+			if !yield(batch, err) || err != nil {
+				return
+			}
+		}
+	}
+}

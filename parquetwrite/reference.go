@@ -1,0 +1,150 @@
+package parquetwrite
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/storage"
+)
+
+// Reference is a Parquet file to make part of the table where it lies.
+type Reference struct {
+	Location storage.Location
+	Size     int64
+	ModTime  time.Time
+	// Partition holds what the file's directories say about its rows.
+	Partition []DirValue
+}
+
+const copyInstead = "copy the rows in with write instead"
+
+// AddReferences adds files without copying them, and defines the table from them if there is none.
+// It reads only footers, unless the table's rules, its partitioning or a conversion depend on values.
+// It may be called once.
+func (tx *Transaction) AddReferences(ctx context.Context, references []Reference, partitionBy []string, progress func()) error {
+	use := func(ctx context.Context, reference Reference, work func(Input, *conform.Footer) error) error {
+		file, err := tx.table.stores.Open(ctx, reference.Location)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return Input{Name: reference.Location.String(), Data: file, Size: reference.Size, Partition: reference.Partition}.use(work)
+	}
+	e := tx.evolution()
+	if e != nil {
+		// Footers are fetched in parallel and merged in order, so that the schema is the same every time.
+		schemas := make([]delta.Schema, len(references))
+		indexes := make([]int, len(references))
+		for i := range indexes {
+			indexes[i] = i
+		}
+		err := forEach(ctx, indexes, func(ctx context.Context, i int) error {
+			return use(ctx, references[i], func(_ Input, footer *conform.Footer) (err error) {
+				schemas[i], err = conform.SchemaOf(footer)
+				return err
+			})
+		})
+		if err != nil {
+			return err
+		}
+		for i, schema := range schemas {
+			e.include(schema, references[i].Partition)
+		}
+	}
+	if err := tx.evolve(e, partitionBy); err != nil {
+		return err
+	}
+	return forEach(ctx, references, func(ctx context.Context, reference Reference) error {
+		defer progress()
+		return use(ctx, reference, func(in Input, footer *conform.Footer) error {
+			file, err := tx.fit(in, footer)
+			if err != nil || footer.NumRows() == 0 {
+				return err
+			}
+			return file.refer(ctx, reference)
+		})
+	})
+}
+
+func (f *fitted) refer(ctx context.Context, reference Reference) error {
+	s := f.tx.shape
+	if err := f.checkReadableInPlace(); err != nil {
+		return err
+	}
+	partition, err := f.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	if partition == nil {
+		return refuse(copyInstead, "its rows span several of the table's partitions (by %s)", strings.Join(names(s.partitions), ", "))
+	}
+	stats := f.plan.FooterStats()
+	if f.plan.DependsOnValues() {
+		if stats, err = f.plan.Check(ctx, f.Data); err != nil {
+			return err
+		}
+	}
+	return f.tx.addWithStats(delta.Add{
+		Path: storage.LogPath(f.tx.table.Root(), reference.Location), PartitionValues: partition,
+		Size: reference.Size, ModificationTime: reference.ModTime.UnixMilli(), DataChange: true,
+	}, f.footer.NumRows(), stats)
+}
+
+// checkReadableInPlace fails if readers, who get the file's own bytes, would not see its rows.
+func (f *fitted) checkReadableInPlace() error {
+	s := f.tx.shape
+	if len(f.fills) > 0 {
+		return refuse(copyInstead, "it lacks the column %q, which the table computes", f.fills[0].column)
+	}
+	if s.Mapping == delta.MappingID || s.icebergFeature() != "" {
+		return refuse(copyInstead, "the table's columnMapping needs field ids in every file")
+	}
+	for name := range f.constants {
+		if s.stored.Index(name) >= 0 {
+			return refuse(copyInstead, "only a directory gives its column %q, which this table keeps inside its files", name)
+		}
+	}
+	columns, err := conform.SchemaOf(f.footer)
+	if err != nil {
+		return err
+	}
+	if err := s.checkNames(s.stored, columns); err != nil {
+		return refuse(copyInstead, "%w", err)
+	}
+	_, err = conform.NewPlan(f.footer, conform.Target{Schema: s.stored, Mapping: s.Mapping})
+	return err
+}
+
+// checkNames fails for a column that has to be renamed to be found. Not all readers ignore case.
+func (s *shape) checkNames(table, file delta.Schema) error {
+	for _, found := range file {
+		index := table.Index(found.Name)
+		if index < 0 {
+			continue
+		}
+		if wanted := table[index].PhysicalName(s.Mapping); wanted != found.Name {
+			return fmt.Errorf("readers would look for its column %q under the name %q", found.Name, wanted)
+		}
+		if err := s.checkNestedNames(table[index].Type, found.Type); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shape) checkNestedNames(table, file delta.Type) error {
+	for _, pair := range [][]*delta.Type{{table.Key, file.Key}, {table.Element, file.Element}} {
+		if slices.Contains(pair, nil) {
+			continue
+		}
+		if err := s.checkNestedNames(*pair[0], *pair[1]); err != nil {
+			return err
+		}
+	}
+	return s.checkNames(table.Fields, file.Fields)
+}

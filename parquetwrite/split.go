@@ -1,0 +1,246 @@
+package parquetwrite
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/delta"
+)
+
+// maxPartitions stops a file that is partitioned by an id before it becomes a file for each row.
+const maxPartitions = 100_000
+
+// These are variables so that tests can reach them with little data.
+var (
+	runBytes   int64 = 48 << 20 // rows are sorted in memory, this much at a time
+	spillBytes int64 = 4 << 30  // every partition gets a file when this much has gone to disk
+)
+
+// splitters bounds how many runs the whole process holds in memory.
+var splitters = semaphore.NewWeighted(2)
+
+// grouping numbers partitions in the order that it meets them.
+type grouping struct {
+	shape   *shape
+	numbers map[string]int32
+	values  []delta.PartitionValues
+}
+
+func newGrouping(s *shape) *grouping { return &grouping{shape: s, numbers: map[string]int32{}} }
+
+// assign appends the number of each row's partition.
+func (g *grouping) assign(numbers []int32, batch arrow.RecordBatch) ([]int32, error) {
+	columns, err := columnsOf(batch, names(g.shape.partitions))
+	if err != nil {
+		return nil, err
+	}
+	var key, previous []byte
+	for row := range int(batch.NumRows()) {
+		previous, key = key, appendRowKey(previous[:0], columns, row)
+		if row > 0 && bytes.Equal(key, previous) {
+			numbers = append(numbers, numbers[len(numbers)-1])
+			continue
+		}
+		number, ok := g.numbers[string(key)]
+		if !ok {
+			if len(g.values) == maxPartitions {
+				return nil, refuse("partition by columns with fewer values, or write the rows in parts", "the rows fall into more than %d partitions", maxPartitions)
+			}
+			values, err := g.shape.partitionValues(rowValues(columns, row))
+			if err != nil {
+				return nil, err
+			}
+			number = int32(len(g.values))
+			g.numbers[string(key)], g.values = number, append(g.values, values)
+		}
+		numbers = append(numbers, number)
+	}
+	return numbers, nil
+}
+
+// splitter sorts rows by partition, a run at a time, and keeps all runs but the last in one Arrow
+// file. So it holds two files and a run however many partitions there are, and each gets one file.
+type splitter struct {
+	tx      *Transaction
+	kind    *fileKind
+	columns delta.Schema
+	schema  *arrow.Schema
+	groups  *grouping
+
+	run      [][]arrow.Array // by column
+	numbers  []int32         // the partition of each row of the run
+	runBytes int64
+
+	spill    *spool
+	writer   *ipc.FileWriter
+	segments map[int32][]int // by partition, the indexes of its batches in the spill
+	spilled  int
+}
+
+func (tx *Transaction) split(ctx context.Context, kind *fileKind, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) error {
+	if err := splitters.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer splitters.Release(1)
+	s := &splitter{
+		tx: tx, kind: kind, columns: columns, schema: conform.ArrowSchema(columns), groups: newGrouping(tx.shape),
+		run: make([][]arrow.Array, len(columns)),
+	}
+	defer s.dropSpill()
+	for batch, err := range rows {
+		if err == nil {
+			err = s.take(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.storeAll(ctx)
+}
+
+func (s *splitter) take(ctx context.Context, batch arrow.RecordBatch) (err error) {
+	if s.numbers, err = s.groups.assign(s.numbers, batch); err != nil {
+		return err
+	}
+	arrays, err := columnsOf(batch, names(s.columns))
+	if err != nil {
+		return err
+	}
+	for i, column := range arrays {
+		column.Retain()
+		s.run[i] = append(s.run[i], column)
+		s.runBytes += int64(column.Data().SizeInBytes())
+	}
+	// Each row also takes a partition number, and a place in the order.
+	switch s.runBytes += 8 * batch.NumRows(); {
+	case s.runBytes < runBytes:
+		return nil
+	case s.spill != nil && s.spill.size() >= spillBytes:
+		return s.storeAll(ctx)
+	default:
+		return s.spillRun(ctx)
+	}
+}
+
+// sortRun ends the run. The rows of partition p are those from starts[p] up to starts[p+1].
+func (s *splitter) sortRun(ctx context.Context) (sorted arrow.RecordBatch, starts []int64, err error) {
+	starts = make([]int64, len(s.groups.values)+2)
+	if len(s.numbers) == 0 {
+		return nil, starts, nil
+	}
+	for _, number := range s.numbers {
+		starts[number+2]++
+	}
+	for i := 2; i < len(starts); i++ {
+		starts[i] += starts[i-1]
+	}
+	order := make([]int32, len(s.numbers))
+	for row, number := range s.numbers {
+		order[starts[number+1]] = int32(row)
+		starts[number+1]++
+	}
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int32Traits.CastToBytes(order))}
+	indexes := array.NewInt32Data(array.NewData(arrow.PrimitiveTypes.Int32, len(order), buffers, nil, 0, 0))
+	arrays := make([]arrow.Array, len(s.run))
+	for i, pieces := range s.run {
+		whole, err := array.Concatenate(pieces, memory.DefaultAllocator)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, piece := range pieces {
+			piece.Release()
+		}
+		s.run[i] = nil
+		if arrays[i], err = compute.TakeArray(ctx, whole, indexes); err != nil {
+			return nil, nil, err
+		}
+	}
+	s.numbers, s.runBytes = s.numbers[:0], 0
+	return array.NewRecordBatch(s.schema, arrays, int64(len(order))), starts, nil
+}
+
+func (s *splitter) spillRun(ctx context.Context) error {
+	sorted, starts, err := s.sortRun(ctx)
+	if err != nil {
+		return err
+	}
+	if s.spill == nil {
+		s.spill, s.segments = &spool{tempFile: tempFile{dir: s.tx.table.options.TempDir}}, map[int32][]int{}
+		if s.writer, err = ipc.NewFileWriter(s.spill, ipc.WithSchema(s.schema)); err != nil {
+			return err
+		}
+	}
+	for number := range int32(len(s.groups.values)) {
+		if starts[number] == starts[number+1] {
+			continue
+		}
+		if err := s.writer.Write(sorted.NewSlice(starts[number], starts[number+1])); err != nil {
+			return err
+		}
+		s.segments[number] = append(s.segments[number], s.spilled)
+		s.spilled++
+	}
+	return nil
+}
+
+func (s *splitter) readSpill() (*ipc.FileReader, error) {
+	if s.spill == nil {
+		return nil, nil
+	}
+	if err := s.writer.Close(); err != nil {
+		return nil, err
+	}
+	data, err := s.spill.contents()
+	if err != nil {
+		return nil, err
+	}
+	return ipc.NewFileReader(io.NewSectionReader(data, 0, s.spill.size()))
+}
+
+func (s *splitter) dropSpill() {
+	if s.spill != nil {
+		s.spill.Close()
+	}
+	s.spill, s.writer, s.segments, s.spilled = nil, nil, nil, 0
+}
+
+// storeAll gives every partition a file of the rows taken since the last call.
+func (s *splitter) storeAll(ctx context.Context) error {
+	defer s.dropSpill()
+	sorted, starts, err := s.sortRun(ctx)
+	if err != nil {
+		return err
+	}
+	spilled, err := s.readSpill()
+	if err != nil {
+		return err
+	}
+	var numbers []int32
+	for number := range int32(len(s.groups.values)) {
+		if starts[number] < starts[number+1] || len(s.segments[number]) > 0 {
+			numbers = append(numbers, number)
+		}
+	}
+	return forEach(ctx, numbers, func(ctx context.Context, number int32) error {
+		return s.tx.storeFile(ctx, s.kind, s.columns, s.groups.values[number], func(yield func(arrow.RecordBatch, error) bool) {
+			for _, index := range s.segments[number] {
+				if !yield(spilled.RecordBatchAt(index)) {
+					return
+				}
+			}
+			if starts[number] < starts[number+1] {
+				yield(sorted.NewSlice(starts[number], starts[number+1]), nil)
+			}
+		})
+	})
+}
