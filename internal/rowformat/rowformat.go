@@ -30,6 +30,9 @@ const (
 	Parquet   Format = "parquet"
 )
 
+// Formats lists them all.
+var Formats = []Format{Table, CSV, JSONLines, Arrow, Parquet}
+
 // Writer takes batches whose columns are those of conform.ArrowSchema. Close ends the output, so it
 // is not called after a failure: what was written must not look complete.
 type Writer interface {
