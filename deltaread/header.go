@@ -42,7 +42,7 @@ func (d *definition) parse() (*delta.Definition, error) {
 		if missing := d.missingAction(); missing != "" {
 			d.err = fmt.Errorf("the log has no %s action", missing)
 		} else if d.parsed, d.err = delta.NewDefinition(*d.protocol, *d.metadata); d.err == nil {
-			d.storedColumns = storedColumns(d.parsed)
+			d.storedColumns = schemaColumns(d.parsed.StoredColumns(), d.parsed.Mapping, 0)
 		}
 	})
 	return d.parsed, d.err

@@ -31,16 +31,6 @@ func (s *State) StatsNameEveryColumn(ctx context.Context, f File) bool {
 	return f.row < len(f.block.statedColumns) && f.block.statedColumns[f.row] == s.storedColumns
 }
 
-func storedColumns(d *delta.Definition) columnSet {
-	var stored []delta.Field
-	for i, field := range d.Schema {
-		if !slices.Contains(d.Partitioning, i) {
-			stored = append(stored, field)
-		}
-	}
-	return schemaColumns(stored, d.Mapping, 0)
-}
-
 func schemaColumns(fields []delta.Field, mapping delta.Mapping, parent uint64) (set columnSet) {
 	for _, field := range fields {
 		name := xxh3.HashStringSeed(field.PhysicalName(mapping), parent)

@@ -1,7 +1,9 @@
 package delta
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -36,14 +38,67 @@ func NewDefinition(protocol Protocol, metadata Metadata) (*Definition, error) {
 	if definition.Mapping, err = parseMapping(protocol, metadata); err != nil {
 		return nil, err
 	}
+	if err := definition.checkFields(); err != nil {
+		return nil, err
+	}
 	for _, name := range metadata.PartitionColumns {
 		index := schema.Index(name)
 		if index < 0 {
 			return nil, fmt.Errorf("the partition column %q is not in the schema", name)
 		}
+		if slices.Contains(definition.Partitioning, index) {
+			return nil, fmt.Errorf("the partition column %q is listed twice", name)
+		}
 		definition.Partitioning = append(definition.Partitioning, index)
 	}
 	return definition, nil
+}
+
+func (d *Definition) checkFields() error {
+	err := d.checkSiblings(d.Schema)
+	d.Schema.Walk(func(path []string, field Field) {
+		if err != nil {
+			return
+		}
+		if inner, ok := field.Type.Find(func(t Type) bool { return t.Kind == Struct }); ok {
+			err = d.checkSiblings(inner.Fields)
+		}
+		if err = cmp.Or(err, checkTypeChanges(field)); err != nil {
+			err = fmt.Errorf("column %q: %w", strings.Join(path, "."), err)
+		}
+	})
+	return err
+}
+
+// checkSiblings refuses a mapping under which a field would be read as nulls or as another field.
+func (d *Definition) checkSiblings(fields []Field) error {
+	if d.Mapping == MappingNone {
+		return nil
+	}
+	names, ids := map[string]bool{}, map[int32]bool{}
+	for _, field := range fields {
+		name := field.PhysicalName(d.Mapping)
+		id, hasID := field.ID()
+		switch {
+		case names[name]:
+			return fmt.Errorf("two fields have the physical name %q", name)
+		case d.Mapping == MappingID && (!hasID || ids[id]):
+			return fmt.Errorf("the field %q has no column mapping id of its own", field.Name)
+		}
+		names[name], ids[id] = true, true
+	}
+	return nil
+}
+
+// StoredColumns is the schema without its partition columns.
+func (d *Definition) StoredColumns() Schema {
+	var stored Schema
+	for i, field := range d.Schema {
+		if !slices.Contains(d.Partitioning, i) {
+			stored = append(stored, field)
+		}
+	}
+	return stored
 }
 
 func parseMapping(protocol Protocol, metadata Metadata) (Mapping, error) {

@@ -1,10 +1,12 @@
 package delta
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Limits on a schema, far above real use.
@@ -14,22 +16,47 @@ const (
 	MaxPrecision    = 38
 )
 
+// typeJSON is a type's name, or else an object with these members.
 type typeJSON struct {
-	Type              string          `json:"type"`
-	Fields            []fieldJSON     `json:"fields,omitzero"`
-	ElementType       json.RawMessage `json:"elementType,omitempty"`
-	ContainsNull      *bool           `json:"containsNull,omitempty"`
-	KeyType           json.RawMessage `json:"keyType,omitempty"`
-	ValueType         json.RawMessage `json:"valueType,omitempty"`
-	ValueContainsNull *bool           `json:"valueContainsNull,omitempty"`
-	SQLType           json.RawMessage `json:"sqlType,omitempty"`
+	primitive         string
+	Type              string      `json:"type"`
+	Fields            []fieldJSON `json:"fields,omitzero"`
+	ElementType       *typeJSON   `json:"elementType,omitempty"`
+	ContainsNull      *bool       `json:"containsNull,omitempty"`
+	KeyType           *typeJSON   `json:"keyType,omitempty"`
+	ValueType         *typeJSON   `json:"valueType,omitempty"`
+	ValueContainsNull *bool       `json:"valueContainsNull,omitempty"`
+	SQLType           *typeJSON   `json:"sqlType,omitempty"`
 }
+
+type typeMembers typeJSON
 
 type fieldJSON struct {
 	Name     string                     `json:"name"`
-	Type     json.RawMessage            `json:"type"`
+	Type     *typeJSON                  `json:"type"`
 	Nullable *bool                      `json:"nullable"`
 	Metadata map[string]json.RawMessage `json:"metadata"`
+}
+
+var errTooDeep = fmt.Errorf("types are nested more than %d deep", MaxSchemaDepth)
+
+func (t *typeJSON) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	const levelsPerStruct = 3
+	switch {
+	case decoder.StackDepth() > levelsPerStruct*MaxSchemaDepth:
+		return errTooDeep
+	case decoder.PeekKind() == '"':
+		return jsonv2.UnmarshalDecode(decoder, &t.primitive)
+	default:
+		return jsonv2.UnmarshalDecode(decoder, (*typeMembers)(t))
+	}
+}
+
+func (t *typeJSON) MarshalJSON() ([]byte, error) {
+	if t.Type == "" {
+		return json.Marshal(t.primitive)
+	}
+	return json.Marshal((*typeMembers)(t))
 }
 
 // ParseSchema reads a metaData action's schemaString.
@@ -37,8 +64,14 @@ func ParseSchema(text string) (Schema, error) {
 	if text == "" {
 		return nil, errors.New("the metaData action has no schema")
 	}
+	var node typeJSON
+	if err := jsonv2.Unmarshal([]byte(text), &node, usualOptions); errors.Is(err, errTooDeep) {
+		return nil, fmt.Errorf("invalid schema: %w", errTooDeep) // without the long way there
+	} else if err != nil {
+		return nil, fmt.Errorf("invalid schema: %w", err)
+	}
 	var parser schemaParser
-	root, err := parser.parse(json.RawMessage(text), 0)
+	root, err := parser.parse(&node, 0)
 	if err != nil {
 		return nil, fmt.Errorf("invalid schema: %w", err)
 	}
@@ -50,20 +83,14 @@ func ParseSchema(text string) (Schema, error) {
 
 type schemaParser struct{ fields int }
 
-func (p *schemaParser) parse(raw json.RawMessage, depth int) (Type, error) {
-	if depth > MaxSchemaDepth {
-		return Type{}, fmt.Errorf("types are nested more than %d deep", MaxSchemaDepth)
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(raw), []byte(`"`)) {
-		var name string
-		if err := json.Unmarshal(raw, &name); err != nil {
-			return Type{}, err
-		}
-		return ParsePrimitive(name), nil
-	}
-	var node typeJSON
-	if err := json.Unmarshal(raw, &node); err != nil {
-		return Type{}, err
+func (p *schemaParser) parse(node *typeJSON, depth int) (Type, error) {
+	switch {
+	case depth > MaxSchemaDepth:
+		return Type{}, errTooDeep
+	case node == nil:
+		return Type{}, errors.New("a type is missing")
+	case node.primitive != "":
+		return ParsePrimitive(node.primitive), nil
 	}
 	switch node.Type {
 	case "struct":
@@ -132,34 +159,24 @@ func (s Schema) MarshalJSON() ([]byte, error) {
 }
 
 // MarshalJSON writes the type in the protocol's schema serialization format.
-func (t Type) MarshalJSON() ([]byte, error) {
-	var node typeJSON
-	var keyErr, err error
+func (t Type) MarshalJSON() ([]byte, error) { return t.node().MarshalJSON() }
+
+func (t Type) node() *typeJSON {
 	switch t.Kind {
 	case Struct:
-		node = typeJSON{Type: "struct", Fields: make([]fieldJSON, len(t.Fields))}
+		node := &typeJSON{Type: "struct", Fields: make([]fieldJSON, len(t.Fields))}
 		for i, field := range t.Fields {
-			member := fieldJSON{Name: field.Name, Nullable: &field.Nullable, Metadata: field.Metadata}
-			if member.Metadata == nil {
-				member.Metadata = map[string]json.RawMessage{}
+			if field.Metadata == nil {
+				field.Metadata = map[string]json.RawMessage{}
 			}
-			if member.Type, err = field.Type.MarshalJSON(); err != nil {
-				return nil, err
-			}
-			node.Fields[i] = member
+			node.Fields[i] = fieldJSON{field.Name, field.Type.node(), &field.Nullable, field.Metadata}
 		}
+		return node
 	case Array:
-		node = typeJSON{Type: "array", ContainsNull: &t.ContainsNull}
-		node.ElementType, err = t.Element.MarshalJSON()
+		return &typeJSON{Type: "array", ElementType: t.Element.node(), ContainsNull: &t.ContainsNull}
 	case Map:
-		node = typeJSON{Type: "map", ValueContainsNull: &t.ContainsNull}
-		node.KeyType, keyErr = t.Key.MarshalJSON()
-		node.ValueType, err = t.Element.MarshalJSON()
+		return &typeJSON{Type: "map", KeyType: t.Key.node(), ValueType: t.Element.node(), ValueContainsNull: &t.ContainsNull}
 	default:
-		return json.Marshal(t.String())
+		return &typeJSON{primitive: t.String()}
 	}
-	if err := errors.Join(keyErr, err); err != nil {
-		return nil, err
-	}
-	return json.Marshal(node)
 }
