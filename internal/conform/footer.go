@@ -126,6 +126,9 @@ func (f *Footer) checkRowGroups(dataEnd int64) error {
 // NumRows counts the stored rows.
 func (f *Footer) NumRows() int64 { return f.rows }
 
+// CreatedBy names the program that wrote the file.
+func (f *Footer) CreatedBy() string { return f.file.CreatedBy }
+
 // Chunks lists the column chunks that hold rows, by row group, then column.
 func (f *Footer) Chunks() []Chunk {
 	chunks := make([]Chunk, 0, len(f.file.RowGroups)*len(f.file.Leaves))

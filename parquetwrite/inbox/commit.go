@@ -1,0 +1,250 @@
+package inbox
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/zeebo/xxh3"
+
+	"github.com/deltamount/deltamount/internal/step"
+	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/parquetwrite"
+)
+
+// batch is the files of one commit. A close commits in place, so From and To are then equal.
+type batch struct {
+	From  Path      `json:"from"`
+	To    Path      `json:"to"`
+	IsJob bool      `json:"job,omitempty"` // a staged job, which leaves no receipts
+	Files []*parcel `json:"files,omitempty"`
+
+	ID      string `json:"id,omitempty"`
+	Since   *int64 `json:"since,omitempty"`   // the first version tried; nil before any attempt
+	Version *int64 `json:"version,omitempty"` // set once the writer has been told of success
+
+	user string
+}
+
+// parcel is one file of a batch.
+type parcel struct {
+	From    Path   `json:"from"`
+	To      Path   `json:"to"`
+	Size    int64  `json:"size"`
+	ModTime int64  `json:"mtime_ns"`
+	Digest  string `json:"digest"`            // of the bytes and the partition values
+	Retries *int64 `json:"retries,omitempty"` // the version that already holds it
+}
+
+// deadline belongs to the commit, not to the request: any signal to the writer cancels a request.
+func deadline(bytes int64) (context.Context, context.CancelFunc) {
+	const slowestBytesPerSecond = 100 << 10
+	return context.WithTimeout(context.Background(), 10*time.Minute+time.Duration(bytes/slowestBytesPerSecond)*time.Second)
+}
+
+// commit unlocks the inbox, commits a batch, and leaves receipts or rejects its files.
+func (s *section) commit(batch *batch) error {
+	return s.b.state.work(func() error {
+		intent, err := s.b.createIntent(batch)
+		if err != nil {
+			return failure(named(batch.From, err))
+		}
+		defer intent.release()
+		s.unlock()
+		result, err := s.write(batch, intent)
+		if err != nil {
+			return s.failed(batch, intent, err)
+		}
+		s.b.target.Load().committed()
+		for _, file := range batch.Files {
+			if d := s.draft(file.From); d != nil {
+				d.committed()
+			}
+		}
+		err = s.b.finish(batch, result, s)
+		if err == nil {
+			err = s.b.removeDoubt(batch)
+		}
+		if err == nil {
+			err = intent.remove(batch)
+		}
+		if err != nil {
+			// The rows are in the table, so the writer must hear of success. The intent repairs the rest.
+			batch.Version = &result.Version
+			s.b.report("a drop was committed, but its receipt is delayed", errors.Join(err, intent.append(batch)))
+			s.b.tidyLater()
+		}
+		return nil
+	})
+}
+
+// write adds to the table the files that are not retries.
+func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, error) {
+	write := parquetwrite.Write{ID: uuid.NewString(), User: batch.user}
+	if batch.To.Area() == Overwrite {
+		write.Mode = parquetwrite.Overwrite
+	}
+	var bytes int64
+	for _, file := range batch.Files {
+		input, err := s.inspect(file, batch.IsJob)
+		if err == nil && !batch.IsJob {
+			file.Retries, err = s.b.retriedVersion(file)
+		}
+		if err != nil {
+			return parquetwrite.Result{}, err
+		}
+		if file.Retries == nil {
+			write.Inputs, bytes = append(write.Inputs, input), bytes+file.Size
+		}
+	}
+	if len(write.Inputs) == 0 {
+		return parquetwrite.Result{Skipped: true}, nil
+	}
+	ctx, cancel := deadline(bytes)
+	defer cancel()
+	if doubt, err := s.b.readDoubt(ctx, batch); err != nil {
+		return parquetwrite.Result{}, err
+	} else if doubt != nil {
+		write.ID, write.Attempted = doubt.ID, &doubt.Since
+	}
+	write.BeforeCommit = func(version int64) error {
+		if batch.Since != nil {
+			return nil
+		}
+		if write.Attempted != nil {
+			version = min(version, *write.Attempted)
+		}
+		batch.ID, batch.Since = write.ID, &version
+		return intent.record(batch)
+	}
+	if err := step.Reach("inbox.write"); err != nil {
+		return parquetwrite.Result{}, err
+	}
+	return s.b.table().Write(ctx, write)
+}
+
+// inspect fills in a parcel from its file.
+func (s *section) inspect(file *parcel, isJob bool) (parquetwrite.Input, error) {
+	input := parquetwrite.Input{Name: file.To.inputName(), Partition: file.To.partition()}
+	if len(input.Partition) == 0 && file.From.Area() != Drop && !isJob {
+		input.Partition = file.From.partition() // or `mv rejected/day=17/a drop/` would lose the day
+	}
+	name := s.b.onDisk(file.From)
+	info, err := os.Lstat(name)
+	if err != nil {
+		return input, err
+	}
+	if info.Mode()&gapBit != 0 {
+		return input, named(file.From, errGaps)
+	}
+	input.Size, file.Size, file.ModTime = info.Size(), info.Size(), info.ModTime().UnixNano()
+	var sum xxh3.Uint128
+	d := s.draft(file.From)
+	if d != nil {
+		input.Data = d.file
+	} else {
+		input.Path = name
+	}
+	if d != nil && d.hasher != nil {
+		sum = d.hasher.Sum128()
+	} else if sum, err = hashFile(name); err != nil {
+		return input, err
+	}
+	identity := fmt.Appendf(nil, "%x", sum.Bytes())
+	for _, value := range input.Partition {
+		identity = fmt.Appendf(identity, " %q %q %t", value.Column, value.Text, value.Empty)
+	}
+	file.Digest = digest(identity)
+	return input, nil
+}
+
+func hashFile(name string) (xxh3.Uint128, error) {
+	file, err := openFile(name, os.O_RDONLY)
+	if err != nil {
+		return xxh3.Uint128{}, err
+	}
+	defer file.Close()
+	hasher := xxh3.New()
+	_, err = io.Copy(hasher, file)
+	return hasher.Sum128(), err
+}
+
+func digest(text []byte) string {
+	sum := xxh3.Hash128(text).Bytes()
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// failed puts away the files of a commit that returned an error, and gives the error for the writer.
+func (s *section) failed(batch *batch, intent *intent, cause error) error {
+	answer := &Error{failure(cause).Errno, named(batch.From, cause)}
+	unknown := batch.Since != nil && errors.Is(cause, storage.ErrUnknownOutcome)
+	if unknown {
+		answer = failf(syscall.EIO, "%w; it is settled when the store answers, and repeating it is safe", answer.Err)
+		s.b.tidyLater()
+	} else {
+		s.b.putAway(batch, cause)
+		s.b.report("cannot remove the record of a failed commit", intent.remove(batch))
+	}
+	if batch.From.Area() == Drop || unknown {
+		s.b.mu.Lock()
+		defer s.b.mu.Unlock()
+		for _, file := range batch.Files {
+			if d := s.draft(file.From); d != nil {
+				d.failure = answer.Errno
+				s.b.forget(d)
+				_ = syscall.Flock(int(d.file.Fd()), syscall.LOCK_UN) // closing it, soon, does the same
+			}
+		}
+	}
+	return answer
+}
+
+// finish replaces a committed batch's files with receipts. It may be repeated after a crash. The
+// section, if any, is that of the commit.
+func (b *Inbox) finish(batch *batch, result parquetwrite.Result, s *section) error {
+	if s != nil && batch.From != batch.To {
+		b.mu.Lock()
+		s.renameDrafts(batch.From, batch.To)
+		b.mu.Unlock()
+	}
+	if err := step.Reach("inbox.receipt"); err != nil {
+		return err
+	}
+	if batch.IsJob {
+		if err := os.RemoveAll(b.onDisk(batch.From)); err != nil {
+			return err
+		}
+		return b.syncIfStaged(batch.From)
+	}
+	if err := b.writeReceipts(batch, result); err != nil {
+		return err
+	}
+	if err := step.Reach("inbox.clear"); err != nil {
+		return err
+	}
+	for _, file := range batch.Files {
+		b.removeRejectedCopy(file)
+		for _, p := range slices.Compact([]Path{file.From, file.To}) {
+			if err := b.removeFile(p); err != nil {
+				return err
+			}
+		}
+	}
+	if batch.From == batch.To {
+		return nil
+	}
+	if err := b.removeReasons(batch.From); err != nil {
+		return err
+	}
+	if err := merge(b.onDisk(batch.From), b.onDisk(batch.To)); err != nil || batch.From.Area() == Drop {
+		return err
+	}
+	return syncPath(b.onDisk(batch.From.parent())) // or a power cut could offer the files again
+}

@@ -1,0 +1,288 @@
+package inbox
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Handle is one open of a file. Its methods may be called at the same time, until Release.
+type Handle struct {
+	opener Caller
+	reader *os.File // for a read-only open of a file that is not a receipt
+	draft  *draft   // for an open for writing
+	wrote  bool     // bytes that are not committed yet; guarded by the draft's lock
+}
+
+// Open honours the access mode, O_CREAT, O_EXCL and O_TRUNC.
+func (b *Inbox) Open(p Path, flags int, caller Caller) (*Handle, error) {
+	h := &Handle{opener: caller}
+	if flags&syscall.O_ACCMODE == os.O_RDONLY && flags&os.O_CREATE == 0 {
+		var err error
+		if h.reader, err = openFile(b.onDisk(p), os.O_RDONLY); absent(err) {
+			_, err = b.entry(p)
+		}
+		return h, outcome(err)
+	}
+	if err := checkWritable(p); err != nil {
+		return nil, err
+	}
+	if err := b.change(func(s *section) error { return s.open(h, p, flags) }, p); err != nil {
+		return nil, err
+	}
+	if flags&os.O_TRUNC != 0 {
+		if err := h.Truncate(0); err != nil {
+			h.Release()
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+func (s *section) open(h *Handle, p Path, flags int) error {
+	entry, err := s.b.entry(p)
+	isNew := absent(err) && flags&os.O_CREATE != 0
+	if err != nil && !isNew {
+		return err
+	} else if err == nil && flags&os.O_EXCL != 0 {
+		return syscall.EEXIST
+	}
+	d := s.draft(p)
+	if d != nil && d.failure != 0 {
+		s.b.forget(d) // it is about to be released, and must not fail the next writer
+		d.file.Close()
+		d = nil
+	}
+	if d == nil {
+		d = &draft{b: s.b, path: p}
+	}
+	if d.file == nil && !entry.IsReceipt {
+		if err := d.attach(os.O_CREATE); err != nil {
+			return err
+		}
+		d.changed = isNew
+	}
+	h.draft, d.handles = d, append(d.handles, h)
+	s.b.drafts[p] = d
+	return nil
+}
+
+// Truncate changes the size of a file that need not be open.
+func (b *Inbox) Truncate(p Path, size int64, caller Caller) error {
+	h, err := b.Open(p, os.O_WRONLY, caller)
+	if err != nil {
+		return err
+	}
+	defer h.Release()
+	return h.Truncate(size)
+}
+
+// Stat describes the open file, which may have lost its name.
+func (h *Handle) Stat() (Entry, error) {
+	stat := h.reader.Stat
+	if d := h.draft; d != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		stat = d.stat
+	} else if h.reader == nil {
+		return Entry{}, syscall.ENOENT
+	}
+	info, err := stat()
+	if err != nil {
+		return Entry{}, outcome(err)
+	}
+	return entryOf(info), nil
+}
+
+// ReadAt is short only at the end of the file. A receipt has no bytes to read.
+func (h *Handle) ReadAt(data []byte, offset int64) (int, error) {
+	file := h.reader
+	if d := h.draft; d != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		file = d.file
+	}
+	if file == nil {
+		return 0, syscall.ENODATA
+	}
+	n, err := file.ReadAt(data, offset)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return n, outcome(err)
+}
+
+// edit runs a change once no other program has unfinished work in the file: their bytes would mix,
+// and both would be told that theirs were committed.
+func (h *Handle) edit(change func(*draft) error) error {
+	d := h.draft
+	if d == nil {
+		return syscall.EBADF
+	}
+	d.mu.Lock()
+	p := d.path
+	d.mu.Unlock()
+	return whileBusy(p, func() error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.failure != 0 {
+			return d.failure
+		}
+		if d.path.visible() && slices.ContainsFunc(d.handles, h.isRival) {
+			return errBusy
+		}
+		d.stopExpectingRelease()
+		return change(d)
+	})
+}
+
+func (h *Handle) isRival(other *Handle) bool {
+	return other.wrote && other.opener.Process != h.opener.Process
+}
+
+func errReceipt(p Path) error {
+	return failf(syscall.EPERM, "%s is the receipt of a commit and cannot be changed; write a whole file over it, or remove it", p)
+}
+
+// WriteAt fails if it shows that a visible file cannot be committed.
+func (h *Handle) WriteAt(data []byte, offset int64) error {
+	return h.edit(func(d *draft) error {
+		if d.file == nil {
+			return errReceipt(d.path)
+		}
+		h.wrote = true
+		return d.write(data, offset)
+	})
+}
+
+// Truncate to nothing is how a receipt becomes a new drop.
+func (h *Handle) Truncate(size int64) error {
+	return h.edit(func(d *draft) error {
+		if d.file == nil {
+			if size != 0 || d.path == "" {
+				return errReceipt(d.path)
+			}
+			if err := d.b.inSection(d, func(*section) error { return d.attach(os.O_CREATE) }, d.path); err != nil {
+				return err
+			}
+		}
+		h.wrote = h.wrote && size > 0
+		return d.resize(size)
+	})
+}
+
+// Allocate is fallocate(2). A range that is punched or zeroed counts as written.
+func (h *Handle) Allocate(offset, length int64, mode uint32) error {
+	return h.edit(func(d *draft) error {
+		if d.file == nil {
+			return errReceipt(d.path)
+		}
+		if err := unix.Fallocate(int(d.file.Fd()), mode, offset, length); errors.Is(err, unix.EOPNOTSUPP) {
+			return err
+		} else if err != nil {
+			return d.refuse(err)
+		}
+		if mode&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_ZERO_RANGE) != 0 {
+			d.written, d.hasher = d.written.add(offset, offset+length), nil
+		}
+		size := d.size
+		if mode&unix.FALLOC_FL_KEEP_SIZE == 0 && offset+length > size {
+			size, d.hasher = offset+length, nil
+		}
+		return d.modify(size, d.written, func() error { return nil })
+	})
+}
+
+// Sync makes the bytes durable in the state directory. It commits nothing.
+func (h *Handle) Sync() error {
+	d := h.draft
+	if d == nil {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.failure != 0 {
+		return d.failure
+	}
+	return d.sync()
+}
+
+func (d *draft) sync() error {
+	if d.file == nil || d.path == "" {
+		return nil
+	}
+	err := d.file.Sync()
+	if err == nil {
+		err = syncPath(d.b.onDisk(d.path.parent()))
+	}
+	if err != nil {
+		return failure(named(d.path, err))
+	}
+	return nil
+}
+
+// Flush is one close of a descriptor, of which a handle may see many, also from its opener's children.
+// It commits a finished, visible file. The caller's process is asked for only if it matters.
+func (h *Handle) Flush(process func() uint32) error {
+	d := h.draft
+	if d == nil {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.failure != 0:
+		return d.failure
+	case !d.changed:
+		return nil
+	case d.path.Area() == Stage:
+		err := d.sync()
+		d.changed = err != nil
+		return err
+	case d.path.Area() == Drop && d.path.name() == successName:
+		return d.finishJob()
+	case !d.path.visible():
+		return nil
+	}
+	_, unfinished := d.footer()
+	if unfinished == nil {
+		return d.commit()
+	}
+	if !h.wrote || process() != h.opener.Process {
+		return nil
+	}
+	d.told = true
+	d.b.expected.Store(&expectedRelease{d, time.Now().Add(releasePatience / 8)})
+	return &Error{ErrRefused, named(d.path, unfinished)}
+}
+
+// Release ends the handle. An unfinished, visible file that nobody has open is rejected.
+func (h *Handle) Release() {
+	d := h.draft
+	if d == nil {
+		if h.reader != nil {
+			h.reader.Close()
+		}
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer d.stopExpectingRelease()
+	if len(d.handles) == 1 {
+		d.b.report("a drop was not committed", d.abandon())
+		d.b.mu.Lock()
+		if d.b.drafts[d.path] == d {
+			delete(d.b.drafts, d.path)
+		}
+		if d.file != nil {
+			d.file.Close()
+		}
+		d.b.mu.Unlock()
+	}
+	d.handles = slices.DeleteFunc(d.handles, func(other *Handle) bool { return other == h })
+}

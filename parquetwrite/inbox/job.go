@@ -1,0 +1,185 @@
+package inbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"time"
+)
+
+// A job is Spark's, or another Hadoop writer's, output to one directory of drop/. The files that it
+// moves out of _temporary are held until it writes _SUCCESS. Its record has a line for each move.
+type job struct {
+	Dir   Path   `json:"dir"`
+	Files []Path `json:"files,omitempty"`
+	// Expired says that files were rejected for want of _SUCCESS, which must then fail if it comes.
+	Expired bool `json:"expired,omitempty"`
+}
+
+var (
+	errNoSuccess  = errors.New("it was moved out of _temporary, but no _SUCCESS followed, so its job may be incomplete")
+	errJobExpired = errors.New("earlier files of this job were rejected before its _SUCCESS came; run the job again")
+)
+
+func jobRecord(dir Path) Path { return jobsDir.Join(digest([]byte(dir))) }
+
+func (b *Inbox) readJob(record Path) (whole job, err error) {
+	text, err := os.ReadFile(b.onDisk(record))
+	for line := range bytes.Lines(text) {
+		var part job
+		if json.Unmarshal(line, &part) == nil { // a line that was cut short is of a move that failed
+			whole = job{part.Dir, append(whole.Files, part.Files...), whole.Expired || part.Expired}
+		}
+	}
+	slices.Sort(whole.Files)
+	whole.Files = slices.Compact(whole.Files)
+	return whole, unlessAbsent(err)
+}
+
+func (b *Inbox) appendToJob(part job) error {
+	if err := makeDirs(b.onDisk(jobsDir)); err != nil {
+		return err
+	}
+	file, err := openFile(b.onDisk(jobRecord(part.Dir)), os.O_WRONLY|os.O_CREATE|os.O_APPEND)
+	if err != nil {
+		return err
+	}
+	line, _ := json.Marshal(part) // cannot fail
+	_, err = file.Write(append([]byte{'\n'}, line...))
+	return errors.Join(err, file.Close())
+}
+
+// holdForJob makes a move out of _temporary.
+func (s *section) holdForJob(dir Path, move *batch) error {
+	part := job{Dir: dir}
+	for _, file := range move.Files {
+		if s.draft(file.From) != nil {
+			return errBusy
+		}
+		part.Files = append(part.Files, file.To)
+	}
+	if err := s.b.appendToJob(part); err != nil {
+		return err
+	}
+	return s.rename(move.From, move.To)
+}
+
+// heldFiles are those of a job that are still there.
+func (s *section) heldFiles(j job) (files []*parcel) {
+	for _, p := range j.Files {
+		if info, err := os.Lstat(s.b.onDisk(p)); err == nil && !info.IsDir() && s.draft(p) == nil {
+			files = append(files, &parcel{From: p, To: p})
+		}
+	}
+	return files
+}
+
+// finishJob is the close of _SUCCESS.
+func (d *draft) finishJob() error {
+	b, marker, dir := d.b, d.path, d.path.parent()
+	if _, err := os.Lstat(b.onDisk(jobRecord(dir))); absent(err) {
+		return nil
+	}
+	err := b.inSection(d, func(s *section) error {
+		j, err := b.readJob(jobRecord(dir))
+		if err != nil {
+			return err
+		}
+		// From here the intent answers for the files, and a tidy for any that it does not reach.
+		if err := unlessAbsent(os.Remove(b.onDisk(jobRecord(dir)))); err != nil {
+			return err
+		}
+		batch := &batch{From: dir, To: dir, Files: s.heldFiles(j), user: d.writer().User}
+		if j.Expired {
+			s.unlock()
+			b.reject(batch.Files, errJobExpired, nil)
+			return failf(ErrRefused, "%s: %w", dir, errJobExpired)
+		} else if len(batch.Files) == 0 {
+			return nil
+		}
+		return s.commit(batch)
+	}, dir)
+	if d.changed = false; err != nil {
+		d.failure = failure(err).Errno // a child's close may have been the one to get the error
+		b.tidyLater()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.forget(d)
+		b.report("cannot remove the _SUCCESS of a failed job", b.removeFile(marker))
+		return failure(err)
+	}
+	return nil
+}
+
+// beginJob follows the making of _temporary. What an earlier job has left must not join this one, nor fail it.
+func (b *Inbox) beginJob(dir Path) error {
+	j, err := b.readJob(jobRecord(dir))
+	if err != nil || j.Dir == "" {
+		return err
+	}
+	if len(j.Files) > 0 {
+		return b.appendToJob(job{Dir: dir, Expired: true}) // that job may be about to write its _SUCCESS
+	}
+	return os.Remove(b.onDisk(jobRecord(dir)))
+}
+
+// startJobClock follows the removal of _temporary, after which _SUCCESS is due.
+func (b *Inbox) startJobClock(dir Path) error {
+	err := setModTime(b.onDisk(jobRecord(dir)), time.Now())
+	if err == nil {
+		b.tidyLater()
+	}
+	return unlessAbsent(err)
+}
+
+// expireJobs rejects the files of jobs whose _SUCCESS is overdue or, if all is set, of every job. It
+// returns the files that are still held.
+func (b *Inbox) expireJobs(all bool) (held map[Path]bool, err error) {
+	held = map[Path]bool{}
+	records, err := os.ReadDir(b.onDisk(jobsDir))
+	for _, record := range records {
+		j, err := b.readJob(jobsDir.Join(record.Name()))
+		if err != nil {
+			return nil, err
+		}
+		if len(j.Files) > 0 {
+			if _, err := b.trySection(nil, func(s *section) error { return s.expireJob(j.Dir, all) }, j.Dir, Rejected); err != nil {
+				return nil, err
+			}
+		}
+		for _, p := range j.Files {
+			held[p] = true
+		}
+	}
+	return held, unlessAbsent(err)
+}
+
+func (s *section) expireJob(dir Path, now bool) error {
+	b, record := s.b, jobRecord(dir)
+	info, err := os.Lstat(b.onDisk(record))
+	if err != nil {
+		return unlessAbsent(err)
+	}
+	if _, err := os.Lstat(b.onDisk(dir.Join(temporaryName))); err == nil && !now {
+		return nil
+	}
+	if time.Since(info.ModTime()) < grace && !now {
+		b.tidyLater()
+		return nil
+	}
+	j, err := b.readJob(record)
+	if err != nil {
+		return err
+	}
+	line, _ := json.Marshal(job{Dir: dir, Expired: true}) // cannot fail
+	if err := replaceFile(b.onDisk(record), line); err != nil {
+		return err
+	}
+	b.report("a job was not committed", named(dir, errNoSuccess))
+	for _, file := range s.heldFiles(j) {
+		err = errors.Join(err, syncPath(b.onDisk(file.From)), b.moveToRejected(file, errNoSuccess))
+	}
+	return err
+}
