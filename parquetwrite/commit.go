@@ -48,6 +48,7 @@ type Result struct {
 	Rows    int64
 	Files   int64
 	Bytes   int64
+	Removed int64 // files
 	// Skipped is set if the mode Ignore found a table; Version is then its newest.
 	Skipped bool
 }
@@ -72,6 +73,7 @@ func (tx *Transaction) Commit(ctx context.Context, operation Operation) (Result,
 	}
 	tx.table.startCheckpoint(tx.shape.Definition, version)
 	result := summarize(tx.adds)
+	result.Removed = int64(len(tx.removes))
 	result.Version, result.TableID = version, tx.shape.Metadata.ID
 	return result, nil
 }

@@ -369,7 +369,7 @@ func (f *fitted) storeWhole(ctx context.Context, partition delta.PartitionValues
 	if err != nil {
 		return err
 	}
-	return f.tx.addWithStats(add, f.footer.NumRows(), columns)
+	return f.tx.addWithStats(add, f.plan.NumRows(), columns)
 }
 
 func together(ctx context.Context, tasks ...func(context.Context) error) error {

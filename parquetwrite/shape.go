@@ -39,6 +39,11 @@ func (o Options) Validate() error {
 	return nil
 }
 
+// Codec is that of Compression, or the default.
+func (o Options) Codec() compress.Compression {
+	return codecs[strings.ToLower(cmp.Or(o.Compression, "snappy"))]
+}
+
 // define makes definition the one that the transaction writes under.
 func (tx *Transaction) define(definition *delta.Definition) (err error) {
 	tx.shape, err = newShape(definition, tx.header, tx.table.options)

@@ -85,6 +85,9 @@ func azureEnvironment() (*entry, error) {
 	return found, nil
 }
 
+// Canonical is equal for the spellings of one location with and without its Azure account.
+func (r *Router) Canonical(at Location) Location { return r.withAccount(at) }
+
 // withAccount gives an Azure location that names no account the one that is configured for it.
 func (r *Router) withAccount(at Location) Location {
 	if at.Scheme != Azure || at.Account != "" {

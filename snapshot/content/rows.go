@@ -20,26 +20,44 @@ func (s *Server) Rows(ctx context.Context, spec Spec, columns []string) iter.Seq
 			yield(nil, err)
 			return
 		}
-		f := s.describe(spec, indexes)
-		file, err := s.openAtAnySize(ctx, f)
+		file, err := s.openColumns(ctx, spec, indexes)
 		if err != nil {
-			yield(nil, f.fault(err))
+			yield(nil, err)
 			return
 		}
 		defer file.Close()
-		if chunks := place(file.verdict.chunks, file.layout); len(chunks) > 0 {
-			file.ahead = s.newReadAhead(file.stored, chunks)
-			file.ahead.expectAll()
-		}
 		for batch, err := range conform.Rows(ctx, file, file.Size(), names) {
 			if err != nil {
-				err = f.fault(err)
+				err = liveFile{Spec: spec}.fault(err)
 			}
 			if !yield(batch, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// OpenToCopy is Open for a caller that has told no reader the size, and that reads the whole file.
+func (s *Server) OpenToCopy(ctx context.Context, spec Spec) (*File, error) {
+	indexes := make([]int, len(spec.State.Schema))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	return s.openColumns(ctx, spec, indexes)
+}
+
+// openColumns opens a file of some columns, and starts to fetch them.
+func (s *Server) openColumns(ctx context.Context, spec Spec, indexes []int) (*File, error) {
+	f := s.describe(spec, indexes)
+	file, err := s.openAtAnySize(ctx, f)
+	if err != nil {
+		return nil, f.fault(err)
+	}
+	if chunks := place(file.verdict.chunks, file.layout); len(chunks) > 0 {
+		file.ahead = s.newReadAhead(file.stored, chunks)
+		file.ahead.expectAll()
+	}
+	return file, nil
 }
 
 // selection returns the columns' names as the schema spells them, and the indexes of those to conform.

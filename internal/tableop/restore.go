@@ -1,0 +1,150 @@
+package tableop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/parquetwrite"
+)
+
+const clusteringDomain = "delta.clustering"
+
+// Restored is the outcome of Restore.
+type Restored struct {
+	Change
+	RestoredVersion int64 `json:"restored_version"`
+}
+
+// Restore commits a version with the rows, schema and properties of an earlier one.
+func (t *Table) Restore(ctx context.Context, to Point) (restored Restored, err error) {
+	err = t.transact(ctx, func(tx *parquetwrite.Transaction) error {
+		current, err := tx.State(ctx)
+		if err != nil {
+			return err
+		}
+		old, err := to.state(ctx, tx.Versions())
+		if err != nil {
+			return err
+		}
+		restored.RestoredVersion = old.Version
+		if restored.Change, err = t.restore(ctx, tx, current, old); err != nil {
+			return fmt.Errorf("cannot restore version %d of %s: %w", old.Version, t.Log.Root(), err)
+		}
+		return nil
+	})
+	return restored, err
+}
+
+func (t *Table) restore(ctx context.Context, tx *parquetwrite.Transaction, current, old *deltaread.State) (Change, error) {
+	if err := restoreDefinition(tx, current.Header, old.Header); err != nil {
+		return Change{}, err
+	}
+	removed, err := onlyIn(ctx, current, old)
+	if err != nil {
+		return Change{}, err
+	}
+	added, err := onlyIn(ctx, old, current)
+	if err != nil {
+		return Change{}, err
+	}
+	for id, add := range removed {
+		// One commit may not both add and remove a file; the add alone replaces it.
+		if _, replaced := added[id]; !replaced {
+			if err := tx.Remove(add); err != nil {
+				return Change{}, err
+			}
+		}
+	}
+	advance := t.Track("checking", int64(len(added)), "files")
+	err = forEach(ctx, parallelRequests, maps.Values(added), func(ctx context.Context, add delta.Add) error {
+		defer advance(1)
+		tx.Add(add)
+		return t.checkPresent(ctx, add)
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return Change{}, fmt.Errorf("a file is gone, as after a vacuum: %w", err)
+	} else if err != nil {
+		return Change{}, err
+	}
+	result, err := tx.Commit(ctx, parquetwrite.Operation{
+		Name: "RESTORE", User: t.User, Parameters: map[string]string{"version": strconv.FormatInt(old.Version, 10)},
+		Metrics: map[string]int64{"numRestoredFiles": int64(len(added)), "numRemovedFiles": int64(len(removed))},
+	})
+	return committed(result), err
+}
+
+func restoreDefinition(tx *parquetwrite.Transaction, current, old *deltaread.Header) error {
+	needed := slices.Clone(old.Protocol.ReaderFeatures)
+	if old.Mapping != delta.MappingNone {
+		needed = append(needed, "columnMapping")
+	}
+	for _, feature := range needed {
+		if !current.Protocol.Supports(feature) {
+			return fmt.Errorf("it has the feature %q, which the table has since dropped", feature)
+		}
+	}
+	if domain := old.Domains[clusteringDomain]; domain.Domain != "" && domain != current.Domains[clusteringDomain] &&
+		current.Protocol.Supports("clustering") {
+		tx.SetDomain(domain)
+	} else if domain := current.Domains[clusteringDomain]; domain.Domain != "" && old.Domains[clusteringDomain].Domain == "" {
+		// The clustering columns may not be in the old schema.
+		domain.Removed = true
+		tx.SetDomain(domain)
+	}
+	return tx.SetMetadata(old.Metadata)
+}
+
+// onlyIn returns the files of one state that another lacks, or has with another size or partition.
+func onlyIn(ctx context.Context, state, other *deltaread.State) (map[fileID]delta.Add, error) {
+	wanted := map[fileID]bool{}
+	for file := range state.Files() {
+		shared := false
+		for twin := range other.Find(uint32(file.Fingerprint())) {
+			shared = shared || twin.Fingerprint() == file.Fingerprint() && idOfFile(twin) == idOfFile(file)
+		}
+		if !shared {
+			wanted[idOfFile(file)] = true
+		}
+	}
+	adds := make(map[fileID]delta.Add, len(wanted))
+	if len(wanted) == 0 {
+		return adds, nil
+	}
+	for add, err := range state.Adds(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if wanted[idOfAdd(add)] {
+			adds[idOfAdd(add)] = add
+		}
+	}
+	if len(adds) != len(wanted) {
+		return nil, errLogChanged
+	}
+	return adds, nil
+}
+
+func (t *Table) checkPresent(ctx context.Context, add delta.Add) error {
+	at, err := t.Stores.Locate(t.Log.Root(), add.Path)
+	if err != nil {
+		return err
+	}
+	object, err := t.Stores.Stat(ctx, at)
+	if err != nil {
+		return err
+	}
+	if object.Size != add.Size {
+		return fmt.Errorf("%s has %d bytes, but had %d then", at, object.Size, add.Size)
+	}
+	if add.DeletionVector != nil {
+		_, err = deltaread.ReadDeletionVector(ctx, t.Stores, t.Log.Root(), add.DeletionVector)
+	}
+	return err
+}
