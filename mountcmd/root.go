@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -22,6 +24,9 @@ func Main(args []string) int {
 		}
 	}
 	root := NewRootCommand()
+	if strings.HasPrefix(filepath.Base(args[0]), "mount.") {
+		root = NewHelperCommand()
+	}
 	root.SetArgs(args[1:])
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
@@ -54,6 +59,10 @@ Try it with: deltamount demo`,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
+		newMountCommand(),
+		newUnmountCommand(),
+		newStatusCommand(),
+		newDemoCommand(),
 		newVersionCommand(),
 	)
 	return root

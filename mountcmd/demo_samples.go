@@ -1,0 +1,125 @@
+package mountcmd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/google/uuid"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/parquetwrite"
+)
+
+var sampleProducts = []string{"coffee", "tea", "cocoa", "juice"}
+
+// writeSamples fills home/lake with tables that have some history, and home with two files to drop.
+func writeSamples(ctx context.Context, home string) error {
+	stores, err := storage.NewRouter(storage.Config{})
+	if err != nil {
+		return err
+	}
+	logs := deltaread.NewCache(16 << 20)
+	commit := func(name string, write parquetwrite.Write, rows sampleRows) error {
+		data, err := rows.parquet()
+		if err != nil {
+			return err
+		}
+		root := storage.Location{Scheme: storage.Local, Key: filepath.Join(home, "lake", name)}
+		table := parquetwrite.NewTable(stores, deltaread.NewLog(stores, root, logs), parquetwrite.Options{TempDir: home})
+		write.ID = uuid.NewString()
+		write.Inputs = []parquetwrite.Input{{Name: name, Data: bytes.NewReader(data), Size: int64(len(data))}}
+		_, err = table.Write(ctx, write)
+		return err
+	}
+	save := func(name string, rows sampleRows) error {
+		data, err := rows.parquet()
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(home, name), data, 0o644)
+	}
+	byCity := parquetwrite.Write{Mode: parquetwrite.Append, PartitionBy: []string{"city"}}
+	return errors.Join(
+		commit("sales", parquetwrite.Write{Mode: parquetwrite.Append}, sampleSales(0)),
+		commit("sales", parquetwrite.Write{Mode: parquetwrite.Append}, sampleSales(1)),
+		commit("sales", parquetwrite.Write{Mode: parquetwrite.Append}, sampleSales(2)),
+		commit("weather", byCity, sampleWeather(0)),
+		commit("weather", byCity, sampleWeather(1)),
+		commit("prices", parquetwrite.Write{Mode: parquetwrite.Append}, samplePrices(2.5)),
+		commit("prices", parquetwrite.Write{Mode: parquetwrite.Overwrite}, samplePrices(3)),
+		save("new-sales.parquet", sampleSales(3)),
+		save("wrong-shape.parquet", sampleWeather(0)),
+	)
+}
+
+// sampleRows are rows as JSON objects.
+type sampleRows struct {
+	columns []arrow.Field
+	rows    []string
+}
+
+func (s *sampleRows) column(name string, kind arrow.DataType) {
+	s.columns = append(s.columns, arrow.Field{Name: name, Type: kind, Nullable: true})
+}
+
+func (s sampleRows) parquet() ([]byte, error) {
+	schema := arrow.NewSchema(s.columns, nil)
+	table, err := array.TableFromJSON(memory.DefaultAllocator, schema, []string{"[" + strings.Join(s.rows, ",") + "]"})
+	if err != nil {
+		return nil, err
+	}
+	defer table.Release()
+	var file bytes.Buffer
+	err = pqarrow.WriteTable(table, &file, table.NumRows(), nil, pqarrow.DefaultWriterProps())
+	return file.Bytes(), err
+}
+
+// sampleDay counts from three days ago, so that the file to drop holds today's sales.
+func sampleDay(day int) string { return time.Now().AddDate(0, 0, day-3).Format(time.DateOnly) }
+
+func sampleSales(day int) (s sampleRows) {
+	s.column("order_id", arrow.PrimitiveTypes.Int64)
+	s.column("day", arrow.FixedWidthTypes.Date32)
+	s.column("product", arrow.BinaryTypes.String)
+	s.column("quantity", arrow.PrimitiveTypes.Int32)
+	for i := range 100 {
+		s.rows = append(s.rows, fmt.Sprintf(`{"order_id": %d, "day": %q, "product": %q, "quantity": %d}`,
+			100*day+i+1, sampleDay(day), sampleProducts[rand.N(len(sampleProducts))], 1+rand.N(5)))
+	}
+	return s
+}
+
+func sampleWeather(day int) (s sampleRows) {
+	s.column("city", arrow.BinaryTypes.String)
+	s.column("day", arrow.FixedWidthTypes.Date32)
+	s.column("hour", arrow.PrimitiveTypes.Int32)
+	s.column("celsius", arrow.PrimitiveTypes.Float64)
+	for i, city := range []string{"Oslo", "Lisbon", "Nairobi"} {
+		for hour := range 24 {
+			s.rows = append(s.rows, fmt.Sprintf(`{"city": %q, "day": %q, "hour": %d, "celsius": %.1f}`,
+				city, sampleDay(day), hour, float64(8*i+min(hour, 24-hour))+rand.Float64()))
+		}
+	}
+	return s
+}
+
+func samplePrices(lowest float64) (s sampleRows) {
+	s.column("product", arrow.BinaryTypes.String)
+	s.column("price", &arrow.Decimal128Type{Precision: 6, Scale: 2})
+	for i, product := range sampleProducts {
+		s.rows = append(s.rows, fmt.Sprintf(`{"product": %q, "price": "%.2f"}`, product, lowest+0.25*float64(i)))
+	}
+	return s
+}

@@ -1,0 +1,57 @@
+package mountcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/deltamount/deltamount/fusefs"
+	"github.com/deltamount/deltamount/internal/storage"
+)
+
+func parseSources(byName map[string]string) ([]fusefs.Source, error) {
+	var sources []fusefs.Source
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if byName[name] == "" {
+			return nil, errors.New("SOURCE is empty: give the path or URL of a table, or of a folder of tables")
+		}
+		location, err := storage.ParseLocation(byName[name])
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, fusefs.Source{Name: name, Location: location})
+	}
+	return sources, nil
+}
+
+// checkSources fails unless every source can be listed, so that a mistake shows at once and not as EIO.
+func checkSources(ctx context.Context, stores *storage.Router, sources []fusefs.Source) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, source := range sources {
+		group.Go(func() error { return checkSource(ctx, stores, source.Location) })
+	}
+	return group.Wait()
+}
+
+func checkSource(ctx context.Context, stores *storage.Router, at storage.Location) error {
+	if at.IsLocal() {
+		dir, err := os.OpenFile(at.Key, os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return fmt.Errorf("cannot read the source %s (%w): give the folder of a table, or a folder of tables", at, errors.Unwrap(err))
+		}
+		return dir.Close()
+	}
+	for _, err := range stores.List(ctx, at, "") {
+		if err != nil {
+			return fmt.Errorf("cannot list the source (%w): check its URL and your credentials", err)
+		}
+		break
+	}
+	return nil
+}
