@@ -65,6 +65,7 @@ Try it with: deltamount demo`,
 		newDemoCommand(),
 		newVersionCommand(),
 	)
+	root.AddCommand(newTableCommands()...)
 	return root
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -86,7 +87,7 @@ func restoreDefinition(tx *parquetwrite.Transaction, current, old *deltaread.Hea
 		needed = append(needed, "columnMapping")
 	}
 	for _, feature := range needed {
-		if !current.Protocol.Supports(feature) {
+		if !current.Protocol.Supports(strings.TrimSuffix(feature, "-preview")) {
 			return fmt.Errorf("it has the feature %q, which the table has since dropped", feature)
 		}
 	}

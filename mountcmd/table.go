@@ -1,0 +1,177 @@
+package mountcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/fusefs"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/rowformat"
+	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/internal/tableop"
+	"github.com/deltamount/deltamount/parquetwrite"
+)
+
+func newTableCommands() []*cobra.Command {
+	return []*cobra.Command{
+		newWriteCommand(), newImportCommand(), newCloneCommand(), newDeleteCommand(),
+		newRestoreCommand(), newHistoryCommand(), newDiffCommand(), newCatCommand(),
+	}
+}
+
+// tableRun is one run of a command whose first argument is a table.
+type tableRun struct {
+	*environment
+	table *tableop.Table
+	bar   *progressbar.ProgressBar // of the phase in progress
+}
+
+// withTable is withEnvironment for such a command. run gets the other arguments.
+func withTable(command *cobra.Command, run func(ctx context.Context, r *tableRun, args []string) error) *cobra.Command {
+	return withEnvironment(command, func(ctx context.Context, env *environment, args []string) error {
+		root, err := locateTable(args[0])
+		if err == nil {
+			r := &tableRun{environment: env}
+			defer r.endPhase()
+			r.table = &tableop.Table{
+				Stores: env.stores, Log: deltaread.NewLog(env.stores, root, env.logCache),
+				Options: parquetwrite.Options{Logger: env.logger}, Track: r.track,
+			}
+			if account, err := user.Current(); err == nil {
+				r.table.User = account.Username
+			}
+			err = run(ctx, r, args[1:])
+		}
+		if err != nil {
+			// Names and values from a table or an input may be in it.
+			return errors.New(rowformat.PrintableLines(err.Error()))
+		}
+		return nil
+	})
+}
+
+func (r *tableRun) track(phase string, total int64, unit string) func(int64) {
+	r.endPhase()
+	bar := newProgress(phase, total, unit)
+	r.bar = bar
+	return func(done int64) { _ = bar.Add64(done) } // the work matters more than its display
+}
+
+func (r *tableRun) endPhase() {
+	if r.bar != nil {
+		r.bar.Close()
+		r.bar = nil
+	}
+}
+
+// report prints the result in place of the progress bar.
+func (r *tableRun) report(result any, format string, args ...any) error {
+	r.endPhase()
+	return r.print(result, fmt.Sprintf(format, args...))
+}
+
+// useTempDir puts temporary files beside the cache, because /tmp may be memory.
+func (r *tableRun) useTempDir() (err error) {
+	if r.table.Options.TempDir, err = r.cachePath(); err != nil {
+		return err
+	}
+	return os.MkdirAll(r.table.Options.TempDir, 0o700)
+}
+
+// useContent prepares for reading the table's data files.
+func (r *tableRun) useContent() (err error) {
+	if r.table.Content, err = r.contentServer(); err != nil {
+		return err
+	}
+	return r.useTempDir()
+}
+
+// locateTable reads a path or a URL. A path in a mount stands for the location that it shows.
+func locateTable(text string) (storage.Location, error) {
+	at, err := storage.ParseLocation(text)
+	if err != nil || !at.IsLocal() {
+		return at, err
+	}
+	// Only in a mount: `cp -a` takes the attributes along, and a copy must not stand for its original.
+	if _, err := findOurMount(at.Key); err != nil {
+		return at, nil
+	}
+	return locateInMount(at.Key)
+}
+
+func locateInMount(dir string) (storage.Location, error) {
+	value := make([]byte, 64<<10)
+	length, err := unix.Getxattr(dir, fusefs.LocationXattr, value)
+	if errors.Is(err, fs.ErrNotExist) {
+		parent, err := locateInMount(filepath.Dir(dir))
+		return parent.Join(filepath.Base(dir)), err
+	}
+	_, versionErr := unix.Getxattr(dir, fusefs.VersionXattr, nil)
+	if errors.Is(err, unix.ENODATA) || versionErr == nil {
+		return storage.Location{}, fmt.Errorf("%s is not a table's own directory in the mount; to choose a version, use --version or --at", dir)
+	} else if err != nil {
+		return storage.Location{}, &fs.PathError{Op: "getxattr", Path: dir, Err: err}
+	}
+	return storage.ParseLocation(string(value[:length]))
+}
+
+// parseVersion takes 3, v3 or latest.
+func parseVersion(text string) (tableop.Point, error) {
+	if text == "latest" {
+		return tableop.Point{}, nil
+	}
+	version, err := strconv.ParseUint(strings.TrimPrefix(text, "v"), 10, 63)
+	if err != nil {
+		return tableop.Point{}, fmt.Errorf("%q is not a version such as 3, v3 or latest", text)
+	}
+	return tableop.Point{Version: new(int64(version))}, nil
+}
+
+// bindPoint adds --version and --at, of which only one may be given.
+func bindPoint(command *cobra.Command, point *tableop.Point) {
+	command.Flags().Func("version", "the version, by its `number`", func(text string) (err error) {
+		*point, err = parseVersion(text)
+		return err
+	})
+	command.Flags().Func("at", "the version that was the newest at this `time`, such as 2026-12-01T09:00Z", func(text string) error {
+		moment, err := delta.ParseTime(text)
+		point.At = &moment
+		return err
+	})
+	command.MarkFlagsMutuallyExclusive("version", "at")
+}
+
+// bindWhere adds --where. Given twice it is an error, since dropping either could delete too much.
+func bindWhere(flags *pflag.FlagSet, where **string, usage string) {
+	flags.Func("where", usage, func(text string) error {
+		if *where != nil {
+			return errors.New("it is given twice; join the conditions with AND or OR")
+		}
+		*where = &text
+		return nil
+	})
+}
+
+// counted is "1 file" or "1,200 files".
+func counted(count int64, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return humanize.Comma(count) + " " + noun + "s"
+}
+
+func byteCount(count int64) string { return humanize.Bytes(uint64(max(count, 0))) }
