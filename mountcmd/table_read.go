@@ -88,7 +88,7 @@ func newHistoryCommand() *cobra.Command {
 		Short: "List a table's versions, newest first",
 		Args:  wantArgs(1, 1),
 	}, func(ctx context.Context, r *tableRun, _ []string) error {
-		summaries, err := r.table.History(ctx, limit)
+		summaries, err := r.table.History(ctx, int(limit))
 		if r.endPhase(); err != nil {
 			return err
 		}
