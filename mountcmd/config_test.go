@@ -100,8 +100,8 @@ func TestEverySettingIsAFlagAnOptionAKeyAndInTheManual(t *testing.T) {
 		t.Fatal(err)
 	}
 	samples := map[string]string{
-		"path": "/some/where", "locations": "gs://bucket/raw", "size": "3.0 GiB", "Level": "ERROR", "format": "json",
-		"bool": "true", "duration": "7s", "uint32": "4321", "mode": "0751", "string": "127.0.0.1:1",
+		"path": "/some/where", "locations": "gs://bucket/raw", "size": "3.0 GiB", "": "ERROR" /* a level */, "format": "json",
+		"bool": "true", "duration": "7s", "id": "4321", "mode": "0751", "string": "127.0.0.1:1",
 	}
 	newMountCommand().Flags().VisitAll(func(flag *pflag.Flag) {
 		if !strings.Contains(string(manual), "| `"+flag.Name+"` |") {

@@ -56,11 +56,11 @@ func withEnvironment(command *cobra.Command, run func(ctx context.Context, env *
 }
 
 func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signals = append(signals, syscall.SIGHUP)
+		// This handler stays, because a terminal that closes may hang up twice.
+		parent, _ = signal.NotifyContext(parent, syscall.SIGHUP)
 	}
-	ctx, stop := signal.NotifyContext(parent, signals...)
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }

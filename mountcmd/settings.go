@@ -54,7 +54,11 @@ func newSettings() *settings {
 		mountFlags:  pflag.NewFlagSet("mount", pflag.ContinueOnError),
 		cacheSize:   10 << 30,
 		logMemory:   256 << 20,
+		storage:     storage.Config{Timeout: storage.DefaultTimeout},
 		logFormat:   "text",
+		uid:         uint32(os.Geteuid()),
+		gid:         uint32(os.Getegid()),
+		stopTimeout: time.Minute,
 		fileMode:    0o444,
 		dirMode:     0o555,
 		dropMode:    0o700,
@@ -65,18 +69,18 @@ func newSettings() *settings {
 	f.Var(&s.cacheSize, "cache-size", "the most that the cache folder holds")
 	f.Var(&s.logMemory, "log-memory", "the memory for keeping tables' file lists")
 	f.Var(&s.allowRef, "allow-ref", "follow a table's references under this path or URL `prefix` (repeatable)")
-	f.DurationVar(&s.storage.Timeout, "store-timeout", storage.DefaultTimeout, "abandon a request to a cloud that makes no progress for this long")
+	f.Var((*duration)(&s.storage.Timeout), "store-timeout", "abandon a request to a cloud that makes no progress for this long")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
 	f.Var(&s.logFormat, "log-format", "log as text or json")
 
 	f = s.mountFlags
 	f.Var(&s.stateDir, "state-dir", "keep staged and rejected files in this `folder` (default ~/.local/state/deltamount)")
 	f.BoolVar(&s.readOnly, "read-only", false, "take no drops")
-	f.DurationVar(&s.refresh, "refresh", 0, "let latest/ lag this long, rather than check the log at every look")
+	f.Var((*duration)(&s.refresh), "refresh", "let latest/ lag this long, rather than check the log at every look")
 	f.BoolVar(&s.mergeSchema, "merge-schema", false, "add a dropped file's new columns to the table")
 	f.BoolVar(&s.allowOther, "allow-other", false, "let other users in, as far as the owner and modes allow")
-	f.Uint32Var(&s.uid, "uid", uint32(os.Geteuid()), "the user `id` that owns everything in the mount")
-	f.Uint32Var(&s.gid, "gid", uint32(os.Getegid()), "the group `id` of everything in the mount")
+	f.Var((*accountID)(&s.uid), "uid", "the user who owns everything in the mount")
+	f.Var((*accountID)(&s.gid), "gid", "the group of everything in the mount")
 	f.Lookup("uid").DefValue, f.Lookup("gid").DefValue = "yours", "yours"
 	f.Var(&s.fileMode, "file-mode", "the permissions of tables' files")
 	f.Var(&s.dirMode, "dir-mode", "the permissions of tables' directories")
@@ -84,7 +88,7 @@ func newSettings() *settings {
 	f.StringVar(&s.metricsAddr, "metrics-addr", "", "serve Prometheus metrics and pprof at this `host:port`")
 	f.BoolVar(&s.daemon, "daemon", false, "go into the background once the mount is ready")
 	f.Var(&s.logFile, "log-file", "log to this `file` (with --daemon, default: one in the state folder)")
-	f.DurationVar(&s.stopTimeout, "stop-timeout", time.Minute, "on stopping, wait this long for commits in flight")
+	f.Var((*duration)(&s.stopTimeout), "stop-timeout", "on stopping, wait this long for commits in flight")
 	return s
 }
 

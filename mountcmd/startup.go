@@ -25,7 +25,7 @@ type mount struct {
 	log      *logFile     // nil if the log is standard error
 	problems problems
 	started  time.Time
-	server *fusefs.Server
+	server   *fusefs.Server
 	entry    *mountinfo.Info
 	ended    chan struct{} // closed when the kernel has let go of the mount
 }
@@ -179,10 +179,13 @@ func (m *mount) isAttached() bool {
 
 // sourceName is what the mount table shows. mount -a compares it with the first field in fstab.
 func (m *mount) sourceName() string {
-	if m.roots[0].Name != "" {
+	switch root := m.roots[0]; {
+	case root.Name != "":
 		return "none"
+	case root.Location.IsLocal():
+		return root.Location.Key
 	}
-	return m.roots[0].Location.String()
+	return m.sources[""] // ParseLocation has refused a URL with a secret
 }
 
 func (m *mount) closeInboxes() {

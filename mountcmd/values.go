@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -61,6 +62,34 @@ func (b *byteSize) Set(text string) error {
 		return errors.New("want a size such as 500MB or 1.5GiB")
 	}
 	*b = byteSize(size)
+	return nil
+}
+
+type duration time.Duration
+
+func (duration) Type() string     { return "duration" }
+func (d duration) String() string { return time.Duration(d).String() }
+
+func (d *duration) Set(text string) error {
+	parsed, err := time.ParseDuration(text)
+	if err != nil || parsed < 0 {
+		return errors.New("want a duration with its unit, such as 30s or 5m")
+	}
+	*d = duration(parsed)
+	return nil
+}
+
+type accountID uint32
+
+func (accountID) Type() string      { return "id" }
+func (id accountID) String() string { return strconv.FormatUint(uint64(id), 10) }
+
+func (id *accountID) Set(text string) error {
+	number, err := strconv.ParseUint(text, 10, 32)
+	if err != nil {
+		return errors.New("want the number of a user or a group, as 'id' prints it")
+	}
+	*id = accountID(number)
 	return nil
 }
 
