@@ -132,8 +132,14 @@ func (tx *Transaction) rebase(ctx context.Context, versions *deltaread.Versions,
 		return nil, nil
 	case tx.header == nil:
 		return nil, errRedefined
-	case versions == nil || versions.Epoch() != tx.versions.Epoch() || latest < checked:
-		return nil, fmt.Errorf("%w: it was deleted, or deleted and created again", ErrConflict)
+	case versions == nil:
+		return nil, fmt.Errorf("%w: it was deleted", ErrConflict)
+	case versions.Epoch() != tx.versions.Epoch() || latest < checked:
+		// Log cleanup that leaves nothing of what was read looks the same, but keeps the id.
+		if base, err := versions.Header(ctx, latest); err == nil && base.Metadata.ID == tx.header.Metadata.ID && !tx.readFiles {
+			return nil, errRedefined
+		}
+		return nil, fmt.Errorf("%w: it was deleted and created again", ErrConflict)
 	case latest == tx.header.Version:
 		return tx.header, nil
 	}

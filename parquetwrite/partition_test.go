@@ -1,0 +1,100 @@
+package parquetwrite
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/deltamount/deltamount/internal/delta"
+)
+
+func TestDirectoriesPartitionANewTable(t *testing.T) {
+	f := newFixture(t, Options{})
+	f.append(ids(1).under("job/zip=10/kind=a%2Fb"))
+	f.append(ids(2).under("zip=007/kind="+delta.HiveNull), ids(3))
+	want(t, "partition columns", fmt.Sprint(f.state().Metadata.PartitionColumns), "[zip kind]")
+	f.wantRows(`{"id":1,"zip":"10","kind":"a/b"}`, `{"id":2,"zip":"007"}`, `{"id":3}`)
+
+	typed := newFixture(t, Options{})
+	typed.append(file(schemaOf("id long", "day integer"), `{"id":1,"day":7}`).under("DAY=07"))
+	typed.wantRows(`{"id":1,"day":7}`)
+	want(t, "stored columns", fmt.Sprint(footerOf(typed.stored(typed.added(0)[0].Path)).Columns()), "[id]")
+}
+
+func TestPartitionValuesThatWouldChangeAreRefused(t *testing.T) {
+	table := func(column string) *fixture {
+		return layout{schema: schemaOf("id long", column), partitionBy: []string{"p"}}.create(t, Options{})
+	}
+	text := schemaOf("id long", "p string")
+	f := table("p string")
+	f.refuses(Write{}, file(text, `{"p":"a"}`, `{"p":"b"}`).under("p=a"), `"p" is "a"`, `has "b"`)
+	f.refuses(Write{}, file(text, `{"p":null}`).under("p=a"), "has null")
+	f.refuses(Write{}, file(text, `{"p":"a"}`, `{"p":"b"}`, `{"p":""}`), `"p"`, "null")
+	f.refuses(Write{}, ids(1).under("p="), "empty")
+	f.refuses(Write{}, ids(1).under("p=%FF"), `"\xff"`)
+	f.refuses(Write{}, ids(1).under("p=a/p=b"), "two directories")
+	f.refuses(Write{}, ids(1).under("q=a"), `"q"`)
+	table("p long").refuses(Write{}, ids(1).under("p=1.5"), `"1.5"`)
+	table("p long!").refuses(Write{}, ids(1), "NOT NULL")
+	table("p long!").refuses(Write{}, ids(1).under("p="+delta.HiveNull), "NOT NULL")
+	table("p timestamp").refuses(Write{}, ids(1).under("p=2026-01-01 10%3A00%3A00"), "no time zone")
+	table("p timestamp_ntz").refuses(Write{}, ids(1).under("p=2026-01-01T10:00:00+02:00"), "has a time zone")
+	table("p binary").refuses(Write{}, file(schemaOf("id long", "p binary"), `{"p":"/w=="}`), "cannot hold")
+	table("p date").refuses(Write{}, file(schemaOf("id long", "p date"), `{"p":5000000}`), "cannot hold")
+}
+
+func TestAwkwardPartitionValuesStayTextInsideTheTable(t *testing.T) {
+	var rows []string
+	for i, value := range []string{"..", "../../x", "/", "/etc", "a\x00b", strings.Repeat("é", 150), "%41", "a b+c", "x=y", delta.HiveNull, "null", `"\`, "\n"} {
+		rows = append(rows, fmt.Sprintf(`{"id":%d,"p":%s}`, i, quote(value)))
+	}
+	f := newFixture(t, Options{})
+	f.write(Write{PartitionBy: []string{"p"}}, file(schemaOf("id long", "p string"), rows...))
+	f.wantRows(rows...)
+	want(t, "files", len(f.files()), len(rows)+1)
+	want(t, "entries beside the table", len(must(filepath.Glob(f.dir+"/../*"))), 1)
+	for _, path := range f.files() {
+		want(t, path+" is at most one directory deep", strings.Count(path, "/") <= 1, true)
+	}
+}
+
+func TestEveryTypeCanPartition(t *testing.T) {
+	schema := schemaOf("id long", "a boolean", "b byte", "c short", "d integer", "e long", "f float", "g double",
+		"h decimal(30,2)", "i string", "j binary", "k date", "l timestamp", "m timestamp_ntz")
+	rows := []string{
+		`{"id":1,"a":true,"b":-1,"c":2,"d":3,"e":4,"f":0.1,"g":1e300,"h":"-1234567890123456789012.50","i":"x","j":"YWI=","k":"0001-01-01",` +
+			`"l":"1969-12-31T23:59:59.999999Z","m":"2026-01-01T00:00:00.000001"}`,
+		`{"id":2,"a":false,"b":0,"c":0,"d":0,"e":0,"f":0,"g":0,"h":"0","k":"1970-01-01"}`, `{"id":3}`, `{"id":4}`,
+	}
+	f := newFixture(t, Options{})
+	want(t, "files", f.write(Write{PartitionBy: names(schema[1:])}, file(schema, rows...)).Files, 3)
+	f.wantRows(rows...)
+}
+
+func TestSplittingSpillsAndKeepsEveryRow(t *testing.T) {
+	defer func(run, spill int64) { runBytes, spillBytes = run, spill }(runBytes, spillBytes)
+	schema := schemaOf("id long", "p integer", "flag boolean", "text string", `list {"type":"array","elementType":"string","containsNull":true}`,
+		`map {"type":"map","keyType":"string","valueType":"long","valueContainsNull":true}`, "s "+structOf("a decimal(20,1)", "b void"))
+	random := rand.New(rand.NewPCG(1, 2))
+	var rows []string
+	for id := range 600 {
+		row := fmt.Sprintf(`{"id":%d,"p":%d`, id, random.IntN(1+id/30))
+		for _, member := range []string{`"flag":true`, `"text":"t%d"`, `"list":["a",null,"%d"]`, `"map":[{"key":"k","value":%d}]`, `"s":{"a":"%d.5"}`} {
+			if random.IntN(4) > 0 {
+				row += "," + strings.ReplaceAll(member, "%d", fmt.Sprint(id))
+			}
+		}
+		rows = append(rows, row+"}")
+	}
+	for name, limit := range map[string]int64{"one file each": 1 << 30, "several rounds": 20 << 10} {
+		runBytes, spillBytes = 4<<10, limit
+		f := layout{schema: schema, partitionBy: []string{"p"}}.create(t, Options{})
+		tx := must(f.Begin(t.Context()))
+		must(0, tx.storeRows(t.Context(), dataFiles, tx.shape.stored, batches(schema, rows, 37)))
+		result := must(tx.Commit(t.Context(), Operation{}))
+		f.wantRows(rows...)
+		want(t, name, result.Files <= 20, limit == 1<<30)
+	}
+}
