@@ -1,4 +1,4 @@
-package deltaread
+package deltaread_test
 
 import (
 	"maps"
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/testenv"
 )
 
@@ -27,7 +28,7 @@ func TestCorpus(t *testing.T) {
 	vectors := 0
 	for name, want := range tables {
 		t.Run(name, func(t *testing.T) {
-			log := openLog(t, filepath.Join(dir, name))
+			log := open(t, filepath.Join(dir, name))
 			versions, err := log.Refresh(t.Context())
 			if cause, refused := corpusRefusals[name]; refused {
 				if err == nil {
@@ -50,12 +51,12 @@ func TestCorpus(t *testing.T) {
 				}
 				_, err := versions.Summary(t.Context(), version)
 				check(t, err)
-				checkAdds(t, state)
+				checkState(t, state)
 				vectors += readVectors(t, log, state)
 			}
 			checkNothingSkipped(t, versions)
 			for _, version := range versions.Checkpoints() {
-				checkAgainstCommits(t, log.root.Key, version)
+				checkAgainstCommits(t, log.Root().Key, version)
 			}
 		})
 	}
@@ -64,39 +65,26 @@ func TestCorpus(t *testing.T) {
 	}
 }
 
-func checkNothingSkipped(t *testing.T, versions *Versions) {
-	for _, cause := range versions.table.unreadable.Range {
-		if !strings.Contains(cause.(error).Error(), "not reconciled") {
-			t.Errorf("did without a file: %v", cause)
+func checkNothingSkipped(t *testing.T, versions *deltaread.Versions) {
+	for _, cause := range versions.Skipped() {
+		if !strings.Contains(cause, "not reconciled") {
+			t.Errorf("did without a file: %s", cause)
 		}
 	}
 }
 
-// checkAdds compares the streamed actions with the compact files.
-func checkAdds(t testing.TB, state *State) {
-	var streamed blockBuilder
-	for add, err := range state.Adds(t.Context()) {
-		check(t, err)
-		streamed.add(&add)
-	}
-	got := slices.Sorted(slices.Values(streamed.finish().fingerprints))
-	if want := fingerprints(state); !slices.Equal(got, want) {
-		t.Errorf("version %d streams %x, want %x", state.Version, got, want)
-	}
-}
-
-func readVectors(t *testing.T, log *Log, state *State) (count int) {
+func readVectors(t *testing.T, log *reader, state *deltaread.State) (count int) {
 	for f := range state.Files() {
 		vector := f.DeletionVector()
 		if vector == nil {
 			continue
 		}
 		if path, err := vector.Path(); err == nil {
-			if _, err := os.Stat(filepath.Join(log.root.Key, path)); err != nil {
+			if _, err := os.Stat(filepath.Join(log.Root().Key, path)); err != nil {
 				continue // a table with only its log
 			}
 		}
-		_, err := ReadDeletionVector(t.Context(), log.stores, log.root, vector)
+		_, err := deltaread.ReadDeletionVector(t.Context(), log.stores, log.Root(), vector)
 		check(t, err)
 		count++
 	}
@@ -105,11 +93,10 @@ func readVectors(t *testing.T, log *Log, state *State) (count int) {
 
 // checkAgainstCommits reads a version from its checkpoint alone, and from commits alone.
 func checkAgainstCommits(t *testing.T, dir string, version int64) {
-	fresh := refresh(t, openLog(t, dir))
+	fresh := open(t, dir).refresh()
 	checkpointed := stateOf(t, fresh, version)
 	checkNothingSkipped(t, fresh)
-	commitsOnly := newVersions(openLog(t, dir), listing{commits: fresh.commits})
-	commitsOnly.table = &incarnation{}
+	commitsOnly := fresh.CommitsOnly()
 	if !commitsOnly.Has(version) {
 		return
 	}
@@ -129,4 +116,12 @@ func checkAgainstCommits(t *testing.T, dir string, version int64) {
 			}
 		}
 	}
+}
+
+func fingerprints(state *deltaread.State) (all []uint64) {
+	for f := range state.Files() {
+		all = append(all, f.Fingerprint())
+	}
+	slices.Sort(all)
+	return all
 }

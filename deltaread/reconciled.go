@@ -286,6 +286,9 @@ func parseFileAction(record []byte) delta.Action {
 	if row.Add == nil {
 		return delta.Action{Remove: row.Remove}
 	}
+	if row.Add.Path == "" {
+		panic("an add action has no path")
+	}
 	if row.Add.Stats == "" && bytes.Contains(row.Add.ParsedStats, []byte(`"numRecords"`)) {
 		row.Add.Stats = string(row.Add.ParsedStats)
 	}

@@ -73,14 +73,14 @@ func fetchVector(ctx context.Context, stores *storage.Router, table storage.Loca
 		return nil, errors.New("its offset is negative")
 	}
 	body, err := stores.Read(ctx, at, offset, 4+size+4)
-	if err != nil {
-		return nil, err
+	var framed []byte
+	if err == nil {
+		defer body.Close()
+		framed, err = io.ReadAll(body)
 	}
-	defer body.Close()
-	framed, err := io.ReadAll(body)
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF), err == nil && int64(len(framed)) != 4+size+4:
-		return nil, errors.New("the file is truncated")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, fmt.Errorf("the file is truncated: %w", err)
 	case err != nil:
 		return nil, err
 	case int64(binary.BigEndian.Uint32(framed)) != size:

@@ -118,7 +118,7 @@ var timeLayouts = func() []string {
 func ParseTime(text string) (time.Time, error) {
 	iso := strings.Replace(text, " ", "T", 1)
 	for _, layout := range timeLayouts {
-		if moment, err := time.Parse(layout, iso); err == nil {
+		if moment, err := time.Parse(layout, iso); err == nil && moment.UTC().Year() >= 0 && moment.UTC().Year() <= 9999 {
 			return moment.UTC(), nil
 		}
 	}

@@ -1,0 +1,26 @@
+package deltaread
+
+// ParseVector is fuzzed directly, since a fuzzer would rarely get past the encoding and the checksum.
+var ParseVector = parseVector
+
+// Skipped lists why checkpoints and compactions were passed over.
+func (v *Versions) Skipped() (causes []string) {
+	for _, cause := range v.table.unreadable.Range {
+		causes = append(causes, cause.(error).Error())
+	}
+	return causes
+}
+
+// CommitsOnly is the same log without its checkpoints and compactions.
+func (v *Versions) CommitsOnly() *Versions {
+	only := newVersions(v.log, listing{commits: v.commits})
+	only.table = &incarnation{epoch: epochs.Add(1)}
+	return only
+}
+
+// Used is what the cache counts against its budget.
+func (c *Cache) Used() int64 {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.used
+}
