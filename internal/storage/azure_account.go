@@ -17,8 +17,6 @@ func (e *entry) bindAccount() error {
 	}
 	account := cmp.Or(e.Account, e.prefix.Account)
 	switch {
-	case account == "" && (e.AccountKey != "" || e.SASToken != ""):
-		return errors.New("a key or a SAS token needs the name of its account")
 	case account == "":
 		return nil
 	case !azureHostPattern.MatchString(azureHost(account, "blob")):
@@ -87,6 +85,25 @@ func azureEnvironment() (*entry, error) {
 
 // Canonical is equal for the spellings of one location with and without its Azure account.
 func (r *Router) Canonical(at Location) Location { return r.withAccount(at) }
+
+// addAzureEnvironment fills in what the entry leaves open, if the variables are for its account.
+func (e *entry) addAzureEnvironment(environment *entry, environmentErr error) error {
+	switch {
+	case environmentErr != nil && (!e.hasCredentials || e.prefix.Account == ""):
+		return environmentErr
+	case e.prefix.Account == "":
+		return errors.New("no storage account is named: set AZURE_STORAGE_ACCOUNT, or write abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH")
+	case !azureHostPattern.MatchString(azureHost(e.prefix.Account, "blob")):
+		return fmt.Errorf("%q is not the name of a storage account", e.prefix.Account)
+	case environment.prefix.Account != "" && environment.prefix.Account != e.prefix.Account:
+		return nil
+	}
+	e.Endpoint = cmp.Or(e.Endpoint, environment.Endpoint)
+	if !e.hasCredentials {
+		e.AccountKey, e.SASToken = environment.AccountKey, environment.SASToken
+	}
+	return nil
+}
 
 // withAccount gives an Azure location that names no account the one that is configured for it.
 func (r *Router) withAccount(at Location) Location {

@@ -17,6 +17,9 @@ const DefaultTimeout = 10 * time.Second
 type Config struct {
 	Stores []StoreConfig `toml:"store"`
 
+	// Anonymous sends no credentials where no entry of Stores gives any.
+	Anonymous bool `toml:"-"`
+
 	// AllowOther confines references, ".." and symlinks to Sources and AllowRefs, because whoever
 	// writes a log could otherwise read with this process's rights.
 	AllowOther bool       `toml:"-"`
@@ -79,7 +82,8 @@ type StoreConfig struct {
 // entry is a checked StoreConfig. The prefix of a whole scheme has no bucket.
 type entry struct {
 	StoreConfig
-	prefix Location
+	prefix         Location
+	hasCredentials bool
 }
 
 func (e *entry) covers(at Location) bool {
@@ -108,6 +112,7 @@ func parseEntries(stores []StoreConfig) ([]*entry, error) {
 		for _, outer := range entries[i+1:] {
 			if inner.Endpoint == "" && outer.covers(inner.prefix) {
 				inner.Endpoint, inner.VirtualHosted = outer.Endpoint, inner.VirtualHosted || outer.VirtualHosted
+				inner.prefix.Account = cmp.Or(inner.prefix.Account, outer.prefix.Account)
 				inner.Region = cmp.Or(inner.Region, outer.Region)
 			}
 		}
@@ -132,6 +137,9 @@ func parseEntry(store StoreConfig) (*entry, error) {
 	if parsed.prefix.Scheme == Azure {
 		if err := parsed.bindAccount(); err != nil {
 			return nil, err
+		}
+		if parsed.prefix.Account == "" && (parsed.AccountKey != "" || parsed.SASToken != "" || parsed.Endpoint != "") {
+			return nil, errors.New("a key, a SAS token or an endpoint needs the name of its account")
 		}
 	}
 	return parsed, checkEndpoint(parsed.Endpoint)
@@ -176,6 +184,7 @@ func (e *entry) checkKeys() error {
 			credentials = append(credentials, key.name)
 		}
 	}
+	e.hasCredentials = len(credentials) > 0
 	switch {
 	case len(credentials) > 1:
 		return fmt.Errorf("give only one of %s", strings.Join(credentials, " and "))

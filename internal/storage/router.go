@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +23,12 @@ type Router struct {
 	azureEnvironment func() (*entry, error)
 	allowedDirs      realDirs
 	local            *localStore
+	transport        *http.Transport
+	pageSize         int32
+
+	mutex  sync.Mutex
+	logins map[loginKey]*login
+	stores map[storeKey]*cloudStore
 }
 
 // NewRouter checks the configuration. It makes no request, and no client until one is needed.
@@ -34,15 +41,16 @@ func NewRouter(config Config) (*Router, error) {
 	allowedDirs := newRealDirs(config.AllowRefs)
 	return &Router{
 		config: config, entries: entries, azureEnvironment: sync.OnceValues(azureEnvironment), allowedDirs: allowedDirs,
-		local: &localStore{confined: config.AllowOther, roots: slices.Concat(newRealDirs(config.Sources), allowedDirs)},
+		local:     &localStore{confined: config.AllowOther, roots: slices.Concat(newRealDirs(config.Sources), allowedDirs)},
+		transport: newTransport(), pageSize: maxPageSize, logins: map[loginKey]*login{}, stores: map[storeKey]*cloudStore{},
 	}, nil
 }
 
-func (r *Router) storeFor(_ context.Context, at Location) (store, error) {
+func (r *Router) storeFor(at Location) (store, error) {
 	if at.IsLocal() {
 		return r.local, nil
 	}
-	return nil, errors.ErrUnsupported
+	return r.cloudStoreFor(at)
 }
 
 // operation is one call to a store, from start to end.
@@ -74,9 +82,9 @@ func (o *operation) end(err error) error {
 }
 
 // run carries out an operation that moves the given number of bytes if it succeeds.
-func (r *Router) run(ctx context.Context, name string, at Location, bytes int64, do func(store) error) error {
+func (r *Router) run(name string, at Location, bytes int64, do func(store) error) error {
 	op := r.begin(name, at)
-	s, err := r.storeFor(ctx, at)
+	s, err := r.storeFor(at)
 	if err == nil {
 		err = do(s)
 	}
@@ -89,7 +97,7 @@ func (r *Router) run(ctx context.Context, name string, at Location, bytes int64,
 // Stat describes one object. Only a local folder is an object.
 func (r *Router) Stat(ctx context.Context, at Location) (Object, error) {
 	return inEitherReading(at, func(at Location) (object Object, err error) {
-		err = r.run(ctx, "stat", at, 0, func(s store) error {
+		err = r.run("stat", at, 0, func(s store) error {
 			object, err = s.stat(ctx, at.Key)
 			return err
 		})
@@ -102,7 +110,7 @@ func (r *Router) Stat(ctx context.Context, at Location) (Object, error) {
 // follows an error.
 func (r *Router) List(ctx context.Context, dir Location, after string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
-		err := r.run(ctx, "list", dir, 0, func(s store) error {
+		err := r.run("list", dir, 0, func(s store) error {
 			for object, err := range s.list(ctx, dir.Key, after) {
 				if err != nil || !yield(object, nil) {
 					return err
@@ -120,18 +128,31 @@ func (r *Router) List(ctx context.Context, dir Location, after string) iter.Seq2
 // has, which may be this call's own write, and with ErrUnknownOutcome if it cannot tell. After any
 // other error nothing was stored. An *os.File is copied to local disk inside the kernel.
 func (r *Router) Create(ctx context.Context, at Location, body io.ReaderAt, size int64) error {
-	return r.run(ctx, "create", at, size, func(s store) error { return s.create(ctx, at.Key, body, size) })
+	return r.run("create", at, size, func(s store) error { return s.create(ctx, at.Key, body, size) })
 }
 
-// CheckAtomicCreate fails if the store that holds a table ignores the condition of Create.
-func (r *Router) CheckAtomicCreate(context.Context, Location) error { return nil }
+// CheckAtomicCreate fails with ErrNotAtomic if the store that holds a table ignores the condition of
+// Create. It asks each bucket once, with a small object that it then removes.
+func (r *Router) CheckAtomicCreate(ctx context.Context, table Location) error {
+	if table.IsLocal() {
+		return nil
+	}
+	s, err := r.cloudStoreFor(table)
+	if err == nil {
+		err = s.checkAtomicCreate(ctx, table.Key)
+	}
+	if err != nil {
+		return fmt.Errorf("write to %s: %w", table, err)
+	}
+	return nil
+}
 
 // Replace stores a small object whole, over any that has its key.
 func (r *Router) Replace(ctx context.Context, at Location, body []byte) error {
-	return r.run(ctx, "replace", at, int64(len(body)), func(s store) error { return s.replace(ctx, at.Key, body) })
+	return r.run("replace", at, int64(len(body)), func(s store) error { return s.replace(ctx, at.Key, body) })
 }
 
 // Remove deletes an object, if it exists.
 func (r *Router) Remove(ctx context.Context, at Location) error {
-	return r.run(ctx, "remove", at, 0, func(s store) error { return s.remove(ctx, at.Key) })
+	return r.run("remove", at, 0, func(s store) error { return s.remove(ctx, at.Key) })
 }

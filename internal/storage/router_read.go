@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 )
 
@@ -20,7 +21,7 @@ func (r *Router) Read(ctx context.Context, at Location, offset, length int64) (*
 	}
 	if size := body.Object.Size; offset > size || length > size-offset {
 		body.Close()
-		return nil, fmt.Errorf("read %s: it has %d bytes, but %d are needed: %w", at, size, offset+max(length, 0), io.ErrUnexpectedEOF)
+		return nil, fmt.Errorf("read %s: it has %d bytes, too few for %d at offset %d: %w", at, size, max(length, 0), offset, io.ErrUnexpectedEOF)
 	}
 	return body, nil
 }
@@ -31,7 +32,8 @@ func (r *Router) readUpTo(ctx context.Context, at Location, offset, length int64
 		if offset < 0 {
 			return nil, op.end(fmt.Errorf("the offset %d is negative", offset))
 		}
-		s, err := r.storeFor(ctx, at)
+		length = min(length, math.MaxInt64-offset)
+		s, err := r.storeFor(at)
 		if err != nil {
 			return nil, op.end(err)
 		}
