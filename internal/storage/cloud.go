@@ -73,7 +73,7 @@ func (s *cloudStore) try(parent context.Context, c *call, do request) error {
 	defer a.signIn.Stop()
 	b, err := s.login.bucket(ctx, s.name)
 	if err == nil {
-		err = do(context.WithValue(ctx, attemptKey{}, a), b)
+		err = guarded(context.WithValue(ctx, attemptKey{}, a), b, do)
 	}
 	c.mayHaveWritten = c.mayHaveWritten || a.writes.Load() > 0
 	if err == nil && c.holdOpen {
@@ -100,6 +100,16 @@ func (s *cloudStore) try(parent context.Context, c *call, do request) error {
 	}
 	// Only the text is kept: a missing credentials file must not pass for a missing object.
 	return errors.New(s.login.scrub(err.Error()))
+}
+
+// guarded survives an answer that lacks a field which a library takes for granted.
+func guarded(ctx context.Context, b bucket, do request) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the store's answer could not be read: %v", cause)
+		}
+	}()
+	return do(ctx, b)
 }
 
 // settleAbsence makes sure that a missing bucket is not taken for a missing object, such as the end
@@ -198,6 +208,8 @@ func (r *resumingBody) Read(p []byte) (int, error) {
 		r.offset, r.left, r.sinceFailure = r.offset+int64(n), r.left-int64(n), r.sinceFailure+int64(n)
 		if err != nil && r.left > 0 {
 			r.failed = r.resume(err)
+		} else if err != nil && !errors.Is(err, io.EOF) { // a checksum of the whole object is wrong
+			n, r.failed = 0, errors.New(r.store.login.scrub(err.Error()))
 		}
 		if n > 0 || len(p) == 0 {
 			return n, nil
@@ -242,17 +254,6 @@ func (r *resumingBody) Close() error {
 	return nil
 }
 
-// byteRange is the Range header of a get; empty for a whole object.
-func byteRange(offset, length int64) string {
-	switch {
-	case length > 0:
-		return fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)
-	case offset > 0:
-		return fmt.Sprintf("bytes=%d-", offset)
-	}
-	return ""
-}
-
 // rangedBody checks that the answer to a get starts where it was asked to, and learns the object's
 // size from it.
 func rangedBody(content io.ReadCloser, object Object, offset int64, contentLength *int64, contentRange string) (*Body, error) {
@@ -266,7 +267,11 @@ func rangedBody(content io.ReadCloser, object Object, offset int64, contentLengt
 	default:
 		object.Size = *contentLength
 	}
-	if err != nil || first != offset || object.Size < 0 {
+	return checkedBody(content, object, err == nil && first == offset)
+}
+
+func checkedBody(content io.ReadCloser, object Object, startsRight bool) (*Body, error) {
+	if !startsRight || object.Size < 0 {
 		content.Close()
 		return nil, errors.New("the store did not answer with the range that was asked for and the object's size")
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -13,9 +14,11 @@ import (
 
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/httptransport"
+	gcs "cloud.google.com/go/storage"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/gcsblob"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
-	gcs "google.golang.org/api/storage/v1"
 )
 
 func connectGCS(l *login) (bucketOpener, error) {
@@ -30,7 +33,7 @@ func connectGCS(l *login) (bucketOpener, error) {
 	client := watchedClient(l.transport)
 	if !anonymous {
 		found, err := credentials.DetectDefault(&credentials.DetectOptions{
-			Scopes: []string{gcs.DevstorageReadWriteScope}, Client: l.tokenClient(),
+			Scopes: []string{gcs.ScopeReadWrite}, Client: l.tokenClient(),
 			CredentialsFile: e.CredentialsFile, //nolint:staticcheck // the user's own file, which may be of any type
 		})
 		if err == nil {
@@ -41,20 +44,24 @@ func connectGCS(l *login) (bucketOpener, error) {
 		}
 	}
 	endpoint = strings.TrimSuffix(strings.TrimSuffix(endpoint, "/"), "/storage/v1") + "/storage/v1/"
-	service, err := gcs.NewService(context.Background(), option.WithHTTPClient(client), option.WithEndpoint(endpoint))
+	// The HTTP client signs in. Without the last option the SDK would look for credentials of its own.
+	sdk, err := gcs.NewClient(context.Background(),
+		option.WithHTTPClient(client), option.WithEndpoint(endpoint), gcs.WithJSONReads(), option.WithoutAuthentication())
 	if err != nil {
 		return nil, err
 	}
-	return func(name string) (bucket, error) { return gcsBucket{service.Objects, name, l.timeout}, nil }, nil
+	sdk.SetRetry(gcs.WithPolicy(gcs.RetryNever))
+	return func(name string) (bucket, error) {
+		opened, err := gcsblob.OpenBucket(context.Background(), nil, name, &gcsblob.Options{Client: sdk})
+		return gcsBucket{opened, sdk.Bucket(name), l.timeout}, err
+	}, nil
 }
 
 type gcsBucket struct {
-	objects *gcs.ObjectsService
-	name    string
+	blob    *blob.Bucket
+	sdk     *gcs.BucketHandle
 	timeout time.Duration
 }
-
-const gcsObjectFields = "name,size,updated,generation"
 
 func (gcsBucket) answer(err error) *answerError {
 	response, ok := errors.AsType[*googleapi.Error](err)
@@ -71,13 +78,23 @@ func (gcsBucket) answer(err error) *answerError {
 	return answer
 }
 
-func gcsObject(item *gcs.Object) Object {
-	updated, _ := time.Parse(time.RFC3339, item.Updated) // the API has only this form
-	return Object{Name: item.Name, Size: int64(item.Size), ModTime: updated, Revision: strconv.FormatInt(item.Generation, 10)}
+// useObject is a hook that makes a call act on the given object.
+func useObject(object *gcs.ObjectHandle) hook {
+	return func(as func(any) bool) error {
+		var chosen **gcs.ObjectHandle
+		as(&chosen)
+		*chosen = object
+		return nil
+	}
 }
 
+func gcsObject(item *gcs.ObjectAttrs) Object {
+	return Object{Name: cmp.Or(item.Prefix, item.Name), Size: item.Size, ModTime: item.Updated, Revision: strconv.FormatInt(item.Generation, 10)}
+}
+
+// head uses the SDK, since gocloud has no hook here.
 func (b gcsBucket) head(ctx context.Context, key string) (Object, error) {
-	item, err := b.objects.Get(b.name, key).Fields(gcsObjectFields).Context(ctx).Do()
+	item, err := b.sdk.Object(key).Attrs(ctx)
 	if err != nil {
 		return Object{}, err
 	}
@@ -85,55 +102,60 @@ func (b gcsBucket) head(ctx context.Context, key string) (Object, error) {
 }
 
 func (b gcsBucket) get(ctx context.Context, key string, offset, length int64) (*Body, error) {
-	call := b.objects.Get(b.name, key).Context(ctx)
-	if header := byteRange(offset, length); header != "" {
-		call.Header().Set("Range", header)
-	}
-	response, err := call.Download() //nolint:bodyclose // the Body closes it
+	reader, err := b.blob.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{BeforeRead: useObject(b.sdk.Object(key))})
 	if err != nil {
 		return nil, err
 	}
-	modified, _ := http.ParseTime(response.Header.Get("Last-Modified")) // zero if it is left out
-	object := Object{ModTime: modified, Revision: response.Header.Get("X-Goog-Generation")}
-	return rangedBody(response.Body, object, offset, &response.ContentLength, response.Header.Get("Content-Range"))
+	var raw *gcs.Reader
+	reader.As(&raw)
+	object := Object{Size: reader.Size(), ModTime: reader.ModTime(), Revision: strconv.FormatInt(raw.Attrs.Generation, 10)}
+	return checkedBody(reader, object, raw.Attrs.StartOffset == offset)
 }
 
 func (b gcsBucket) page(ctx context.Context, q pageQuery) ([]Object, string, error) {
-	out, err := b.objects.List(b.name).Prefix(q.prefix).Delimiter("/").StartOffset(q.after).PageToken(q.token).MaxResults(int64(q.size)).
-		Fields("kind,nextPageToken,prefixes,items(" + gcsObjectFields + ")").Context(ctx).Do()
-	if err != nil {
-		return nil, "", err
-	}
-	if out.Kind != "storage#objects" {
-		return nil, "", errNotAListing
-	}
-	objects := make([]Object, 0, len(out.Items)+len(out.Prefixes))
-	for _, item := range out.Items {
-		objects = append(objects, gcsObject(item))
-	}
-	for _, folder := range out.Prefixes {
-		objects = append(objects, Object{Name: folder})
-	}
-	return objects, out.NextPageToken, nil
+	return listPage(ctx, b.blob, q, func(as func(any) bool) error {
+		var query *gcs.Query
+		as(&query)
+		query.Prefix, query.StartOffset, query.Projection = q.prefix, q.after, gcs.ProjectionNoACL
+		return query.SetAttrSelection([]string{"Name", "Size", "Updated", "Generation"})
+	}, func(item *blob.ListObject) Object {
+		var attributes gcs.ObjectAttrs
+		item.As(&attributes)
+		return gcsObject(&attributes)
+	})
 }
 
-// put sends a large object as a resumable upload, whose chunks the client repeats by itself. They go
-// one at a time: parallel parts would be objects of their own, which a crash would leave in the table.
+// put sends a large object as a resumable upload, whose chunks the SDK repeats by itself. They go one
+// at a time: parallel parts would be objects of their own, which a crash would leave in the table.
 func (b gcsBucket) put(ctx context.Context, key string, content payload, ifAbsent bool) error {
-	chunk := 0
+	object, chunk := b.sdk.Object(key), 0
+	if ifAbsent {
+		object = object.If(gcs.Conditions{DoesNotExist: true})
+	}
 	if content.size > partSize {
 		chunk = partSize
 	}
-	call := b.objects.Insert(b.name, &gcs.Object{Name: key, Md5Hash: content.md5Text()}).Name(key).Fields("name").Context(ctx).
-		Media(exactSection(content.source, content.offset, content.size),
-			googleapi.ContentType("application/octet-stream"), googleapi.ChunkSize(chunk), googleapi.ChunkRetryDeadline(2*b.timeout))
-	if ifAbsent {
-		call.IfGenerationMatch(0)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	writer, err := b.blob.NewWriter(ctx, key, &blob.WriterOptions{
+		ContentType: "application/octet-stream",
+		BeforeWrite: func(as func(any) bool) error {
+			err := useObject(object)(as)
+			var raw *gcs.Writer
+			as(&raw)
+			raw.MD5, raw.DisableAutoChecksum, raw.ChunkSize, raw.ChunkRetryDeadline = content.md5, true, chunk, 2*b.timeout
+			return err
+		},
+	})
+	if err != nil {
+		return err
 	}
-	_, err := call.Do()
-	return err
+	if _, err = io.Copy(writer, exactSection(content.source, content.offset, content.size)); err != nil {
+		cancel() // or Close would store what was written so far
+	}
+	return cmp.Or(err, writer.Close())
 }
 
 func (b gcsBucket) delete(ctx context.Context, key string) error {
-	return b.objects.Delete(b.name, key).Context(ctx).Do()
+	return b.blob.DeleteWithOptions(ctx, key, &blob.DeleteOptions{BeforeDelete: useObject(b.sdk.Object(key))})
 }

@@ -19,7 +19,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/s3blob"
 )
 
 func connectS3(l *login) (bucketOpener, error) {
@@ -56,17 +59,23 @@ func connectS3(l *login) (bucketOpener, error) {
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 	})
 	return func(name string) (bucket, error) {
-		b := &s3Bucket{name: &name, firstRegion: loaded.Region}
-		b.client.Store(client)
-		return b, nil
+		opened, err := s3blob.OpenBucket(context.Background(), client, name, nil)
+		b := &s3Bucket{blob: opened, sdk: client, name: &name}
+		b.region.Store(&loaded.Region)
+		return b, err
 	}, nil
 }
 
+// s3Bucket uses the SDK where gocloud has no hook for the key (head, and so delete), and for uploads:
+// gocloud's are buffered, carry no Content-MD5, split large commits, and are not aborted on a cancel.
 type s3Bucket struct {
-	name        *string
-	firstRegion string
-	client      atomic.Pointer[s3.Client] // replaced when the bucket turns out to be in another region
+	blob   *blob.Bucket
+	sdk    *s3.Client
+	name   *string
+	region atomic.Pointer[string] // replaced when the bucket turns out to be in another
 }
+
+func (b *s3Bucket) inRegion(o *s3.Options) { o.Region = *b.region.Load() }
 
 // unsignedPayload saves hashing a body again: the signature covers its Content-MD5.
 var unsignedPayload = s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
@@ -90,8 +99,8 @@ func (b *s3Bucket) answer(err error) *answerError {
 		answer.meaning = fs.ErrExist
 	case answer.code == "ConditionalRequestConflict" || answer.code == "RequestTimeout" || answer.code == "OperationAborted":
 		answer.repeat = true
-	case region != "" && region != b.firstRegion && answer.status >= 300 && answer.status <= http.StatusBadRequest:
-		b.client.Store(s3.New(b.client.Load().Options(), func(o *s3.Options) { o.Region = region }))
+	case region != "" && region != b.sdk.Options().Region && answer.status >= 300 && answer.status <= http.StatusBadRequest:
+		b.region.Store(&region)
 		answer.repeat = true
 	}
 	return answer
@@ -100,7 +109,7 @@ func (b *s3Bucket) answer(err error) *answerError {
 func entityTag(tag string) string { return strings.Trim(tag, `"`) }
 
 func (b *s3Bucket) head(ctx context.Context, key string) (Object, error) {
-	out, err := b.client.Load().HeadObject(ctx, &s3.HeadObjectInput{Bucket: b.name, Key: &key})
+	out, err := b.sdk.HeadObject(ctx, &s3.HeadObjectInput{Bucket: b.name, Key: &key}, b.inRegion)
 	if err != nil {
 		return Object{}, err
 	}
@@ -115,44 +124,75 @@ func optional(text string) *string {
 }
 
 func (b *s3Bucket) get(ctx context.Context, key string, offset, length int64) (*Body, error) {
-	out, err := b.client.Load().GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key, Range: optional(byteRange(offset, length))})
+	reader, err := b.blob.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{BeforeRead: func(as func(any) bool) error {
+		var in *s3.GetObjectInput
+		var options *[]func(*s3.Options)
+		as(&in)
+		as(&options)
+		in.Key, *options = &key, append(*options, b.inRegion)
+		return nil
+	}})
 	if err != nil {
 		return nil, err
 	}
-	object := Object{ModTime: value(out.LastModified), Revision: entityTag(value(out.ETag))}
-	return rangedBody(out.Body, object, offset, out.ContentLength, value(out.ContentRange))
+	var out s3.GetObjectOutput
+	reader.As(&out)
+	object := Object{ModTime: reader.ModTime(), Revision: entityTag(value(out.ETag))}
+	return rangedBody(reader, object, offset, out.ContentLength, value(out.ContentRange))
 }
 
 func (b *s3Bucket) page(ctx context.Context, q pageQuery) ([]Object, string, error) {
-	out, err := b.client.Load().ListObjectsV2(ctx, &s3.ListObjectsV2Input{
-		Bucket: b.name, Prefix: &q.prefix, Delimiter: new("/"), StartAfter: optional(q.after), ContinuationToken: optional(q.token),
-		MaxKeys: new(min(q.size, 1000)), EncodingType: types.EncodingTypeUrl, // XML cannot carry every key
+	return listPage(ctx, b.blob, q, func(as func(any) bool) error {
+		var in *s3.ListObjectsV2Input
+		var options *[]func(*s3.Options)
+		as(&in)
+		as(&options)
+		in.Prefix, in.StartAfter, in.EncodingType = &q.prefix, optional(q.after), types.EncodingTypeUrl // XML cannot carry every key
+		*options = append(*options, b.inRegion, checkedListing)
+		return nil
+	}, func(item *blob.ListObject) Object {
+		var folder types.CommonPrefix
+		if item.As(&folder) {
+			return Object{Name: value(folder.Prefix)}
+		}
+		var object types.Object
+		item.As(&object)
+		return Object{Name: value(object.Key), Size: item.Size, ModTime: item.ModTime, Revision: entityTag(value(object.ETag))}
 	})
-	if err != nil {
-		return nil, "", err
-	}
+}
+
+// checkedListing sees the parts of a listing's answer that gocloud does not pass on.
+var checkedListing = s3.WithAPIOptions(func(stack *middleware.Stack) error {
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("checkedListing", func(
+		ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
+	) (middleware.InitializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleInitialize(ctx, in)
+		if err == nil {
+			err = decodeListing(out.Result.(*s3.ListObjectsV2Output))
+		}
+		return out, metadata, err
+	}), middleware.Before)
+})
+
+func decodeListing(out *s3.ListObjectsV2Output) (err error) {
 	// The SDK reads an empty or foreign body as an empty listing.
 	if out.IsTruncated == nil || *out.IsTruncated && value(out.NextContinuationToken) == "" {
-		return nil, "", errNotAListing
-	}
-	objects := make([]Object, 0, len(out.Contents)+len(out.CommonPrefixes))
-	for _, item := range out.Contents {
-		objects = append(objects, Object{
-			Name: value(item.Key), Size: value(item.Size), ModTime: value(item.LastModified), Revision: entityTag(value(item.ETag)),
-		})
-	}
-	for _, folder := range out.CommonPrefixes {
-		objects = append(objects, Object{Name: value(folder.Prefix)})
-	}
-	for i := 0; i < len(objects) && out.EncodingType == types.EncodingTypeUrl; i++ {
-		if objects[i].Name, err = url.QueryUnescape(objects[i].Name); err != nil {
-			return nil, "", err
-		}
+		return errNotAListing
 	}
 	if !*out.IsTruncated {
-		return objects, "", nil
+		out.NextContinuationToken = nil
 	}
-	return objects, *out.NextContinuationToken, nil
+	var keys []*string
+	for _, item := range out.Contents {
+		keys = append(keys, item.Key)
+	}
+	for _, folder := range out.CommonPrefixes {
+		keys = append(keys, folder.Prefix)
+	}
+	for i := 0; i < len(keys) && err == nil && out.EncodingType == types.EncodingTypeUrl; i++ {
+		*keys[i], err = url.QueryUnescape(*keys[i])
+	}
+	return err
 }
 
 func (p payload) md5Text() string { return base64.StdEncoding.EncodeToString(p.md5) }
@@ -162,17 +202,17 @@ func (b *s3Bucket) put(ctx context.Context, key string, content payload, ifAbsen
 	if ifAbsent {
 		in.IfNoneMatch = new("*")
 	}
-	_, err := b.client.Load().PutObject(ctx, in, unsignedPayload)
+	_, err := b.sdk.PutObject(ctx, in, b.inRegion, unsignedPayload)
 	return err
 }
 
 func (b *s3Bucket) delete(ctx context.Context, key string) error {
-	_, err := b.client.Load().DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &key})
+	_, err := b.sdk.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &key}, b.inRegion)
 	return err
 }
 
 func (b *s3Bucket) beginParts(ctx context.Context, key string) (string, error) {
-	out, err := b.client.Load().CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: b.name, Key: &key})
+	out, err := b.sdk.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: b.name, Key: &key}, b.inRegion)
 	if err != nil {
 		return "", err
 	}
@@ -180,10 +220,10 @@ func (b *s3Bucket) beginParts(ctx context.Context, key string) (string, error) {
 }
 
 func (b *s3Bucket) putPart(ctx context.Context, key, upload string, index int, content payload) (string, error) {
-	out, err := b.client.Load().UploadPart(ctx, &s3.UploadPartInput{
+	out, err := b.sdk.UploadPart(ctx, &s3.UploadPartInput{
 		Bucket: b.name, Key: &key, UploadId: &upload, PartNumber: new(int32(index + 1)),
 		Body: content.reader(), ContentMD5: new(content.md5Text()),
-	}, unsignedPayload)
+	}, b.inRegion, unsignedPayload)
 	if err != nil {
 		return "", err
 	}
@@ -195,14 +235,14 @@ func (b *s3Bucket) finishParts(ctx context.Context, key, upload string, tags []s
 	for i := range tags {
 		parts[i] = types.CompletedPart{PartNumber: new(int32(i + 1)), ETag: &tags[i]}
 	}
-	_, err := b.client.Load().CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+	_, err := b.sdk.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 		Bucket: b.name, Key: &key, UploadId: &upload, IfNoneMatch: new("*"),
 		MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
-	})
+	}, b.inRegion)
 	return err
 }
 
 func (b *s3Bucket) abortParts(ctx context.Context, key, upload string) error {
-	_, err := b.client.Load().AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: b.name, Key: &key, UploadId: &upload})
+	_, err := b.sdk.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: b.name, Key: &key, UploadId: &upload}, b.inRegion)
 	return err
 }

@@ -70,8 +70,12 @@ func (*networkError) Temporary() bool { return true }
 type watchedTransport struct{ next *http.Transport }
 
 func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	current := request.Context().Value(attemptKey{}).(*attempt)
+	if broken := current.broken.Load(); broken != nil && request.Method == http.MethodGet {
+		return nil, broken // Google's reader would reopen a broken body without limit
+	}
 	ctx, cancel := context.WithCancel(request.Context())
-	w := &watchdog{attempt: ctx.Value(attemptKey{}).(*attempt), cancel: cancel}
+	w := &watchdog{attempt: current, cancel: cancel}
 	w.attempt.signIn.Stop()
 	w.timer = time.AfterFunc(w.attempt.timeout, func() {
 		w.fired.Store(true)
