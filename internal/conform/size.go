@@ -118,9 +118,9 @@ func Reserve(t Target, storedSize, deletedRows int64) int64 {
 // brokenRunBytes is what deletions can add to a column that compressed to almost nothing, by
 // breaking up its runs. The denser they are, the less each one costs.
 func brokenRunBytes(deletedRows int64) int64 {
-	const sparse = 16 << 10
+	const rare, sparse = 128, 16 << 10
 	deletedRows = min(max(deletedRows, 0), 1<<40)
-	return 6*min(deletedRows, sparse) + 2*deletedRows
+	return 64*min(deletedRows, rare) + 6*min(deletedRows, sparse) + 2*deletedRows
 }
 
 // Size is a size to Build with that uses what the footer tells: the stored size if the file is

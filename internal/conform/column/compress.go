@@ -25,8 +25,8 @@ const (
 	NoCompression Compression = iota
 	Snappy
 	FastZstd
-	Zstd
-	TightZstd // also tries other encodings, in larger pages
+	Zstd      // in larger pages
+	TightZstd // also tries other encodings
 )
 
 // CompressionLike is the fastest compression that does about as well as a stored chunk's codec.

@@ -3,6 +3,7 @@ package column
 import (
 	"bytes"
 	"math/bits"
+	"slices"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 )
@@ -10,8 +11,8 @@ import (
 const (
 	pageBytes   = 1 << 20
 	pageEntries = 1 << 16
-	// tightPageEntries saves page headers in columns that compress to almost nothing.
-	tightPageEntries = 1 << 21
+	// tightPageEntries gives the codec more to match, and saves headers where a column is almost nothing.
+	tightPageEntries = 1 << 20
 	// A page ends with a row, unless the row alone would make it this many times too large.
 	longRowFactor = 16
 )
@@ -88,7 +89,7 @@ func (w *Writer) Write(b *Batch) error {
 // fullness is how many whole pages are pending.
 func (w *Writer) fullness() int {
 	limit := pageEntries
-	if w.compression == TightZstd {
+	if w.compression >= Zstd {
 		limit = tightPageEntries
 	}
 	return max(len(w.pending.Def)/limit, len(w.pending.Values.Data)/pageBytes)
@@ -101,39 +102,52 @@ func (w *Writer) flush() error {
 	}
 	header := format.PageHeader{Type: format.DataPage, NumValues: int32(len(b.Def))}
 	w.plain = appendLevels(appendLevels(w.plain[:0], b.Rep, w.leaf.MaxRep), b.Def, w.leaf.MaxDef)
-	if len(b.Indices) > 0 {
-		width := max(bits.Len(uint(w.dictionary.Len()-1)), 1)
-		w.plain = appendHybrid(append(w.plain, byte(width)), b.Indices, uint(width))
-		header.Encoding, header.UncompressedSize = format.RLEDictionary, int32(len(w.plain))
-		w.packed = w.compression.compress(w.packed, w.plain)
+	if levels := len(w.plain); len(b.Indices) > 0 {
+		w.packIndices(&header, levels)
 	} else {
-		w.packValues(&header)
+		w.packValues(&header, levels)
 	}
 	w.chunk.NumValues += int64(len(b.Def))
 	b.reset(w.leaf.Width())
 	return w.emit(w.finishPage(header))
 }
 
-// packValues compresses the levels in w.plain and the pending values into w.packed.
-func (w *Writer) packValues(header *format.PageHeader) {
-	values, levels := &w.pending.Values, len(w.plain)
-	candidates := []format.Encoding{usableEncoding(w.Encoding, w.leaf.Physical), format.Plain, tightEncodings[w.leaf.Physical]}
+// offer compresses w.plain, and keeps it as the page unless an earlier offer was smaller.
+func (w *Writer) offer(header *format.PageHeader, encoding format.Encoding) {
+	w.other = w.compression.compress(w.other, w.plain)
+	if first := header.UncompressedSize == 0; first || len(w.other) < len(w.packed) {
+		w.packed, w.other = w.other, w.packed
+		header.Encoding, header.UncompressedSize = encoding, int32(len(w.plain))
+	}
+}
+
+func (w *Writer) packIndices(header *format.PageHeader, levels int) {
+	offer := func(width int) {
+		w.plain = appendHybrid(append(w.plain[:levels], byte(width)), w.pending.Indices, uint(width))
+		w.offer(header, format.RLEDictionary)
+	}
+	width := max(bits.Len(uint(w.dictionary.Len()-1)), 1)
+	offer(width)
+	// A deleted row shifts the bits that follow, which hides a repeating pattern from the codec.
+	// Whole bytes stay aligned.
+	if patterned := len(w.packed) < len(w.plain)*7/8; width%8 != 0 && (patterned || w.compression >= Zstd) {
+		offer((width + 7) / 8 * 8)
+	}
+}
+
+func (w *Writer) packValues(header *format.PageHeader, levels int) {
+	values, physical := &w.pending.Values, w.leaf.Physical
+	candidates := []format.Encoding{usableEncoding(w.Encoding, physical), format.Plain, tightEncodings[physical]}
 	if values.Len() == 0 {
 		candidates = candidates[1:2]
 	} else if w.compression != TightZstd {
 		candidates = candidates[:1]
 	}
-	var tried format.EncodingSet
-	for _, encoding := range candidates {
-		if tried.Has(encoding) {
-			continue
+	for i, encoding := range candidates {
+		if !slices.Contains(candidates[:i], encoding) {
+			w.plain = appendValues(w.plain[:levels], values, physical, encoding)
+			w.offer(header, encoding)
 		}
-		w.plain = appendValues(w.plain[:levels], values, w.leaf.Physical, encoding)
-		if w.other = w.compression.compress(w.other, w.plain); tried == 0 || len(w.other) < len(w.packed) {
-			w.packed, w.other = w.other, w.packed
-			header.Encoding, header.UncompressedSize = encoding, int32(len(w.plain))
-		}
-		tried.Add(encoding)
 	}
 }
 

@@ -1,0 +1,170 @@
+package conform
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/deltamount/deltamount/internal/delta"
+)
+
+// Rows and pages here span many batches.
+func TestLongChunksLoseExactlyTheDeletedRows(t *testing.T) {
+	const rows = 20_000
+	var text strings.Builder
+	for row := range rows {
+		length := int(scatter(row) % 9)
+		if row%7000 == 1 {
+			length = 9000
+		}
+		list := strings.TrimSuffix(strings.Repeat(fmt.Sprint(row, ","), length), ",")
+		if row%5 == 0 {
+			fmt.Fprintf(&text, `,{"l":[%s]}`, list)
+		} else {
+			fmt.Fprintf(&text, `,{"l":[%s],"s":"%x","b":%v}`, list, scatter(row%3000), scatter(row)%3 == 0)
+		}
+	}
+	batch := batchOf(t, "["+text.String()[1:]+"]",
+		arrowField("l", arrow.ListOf(int64Type)), arrowField("s", stringType), arrowField("b", arrow.FixedWidthTypes.Boolean))
+	deleted := deletedShare(rows, 0.2)
+	deleted.AddRange(5000, 11_000)
+	deleted.Remove(1)
+	var kept []json.RawMessage
+	for row, text := range jsonRows(t, batch) {
+		if !deleted.Contains(uint64(row)) {
+			kept = append(kept, text)
+		}
+	}
+	want, err := json.Marshal(kept)
+	check(t, err)
+	for name, options := range map[string][]parquet.WriterProperty{
+		"indices":  {snappy},
+		"fallback": {zstd, parquet.WithDictionaryPageSizeLimit(20_000), parquet.WithMaxRowGroupLength(5500)},
+		"deltas": {noIndices, parquet.WithDataPageVersion(parquet.DataPageV2),
+			parquet.WithEncodingFor("l.list.element", parquet.Encodings.DeltaBinaryPacked), parquet.WithEncodingFor("s", parquet.Encodings.DeltaByteArray)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			file := fileOf(t, batch, options...)
+			plan := planOf(t, file, Target{Schema: schemaOf(t, file), Deleted: deleted})
+			built := build(t, plan, file, 0)
+			wantRows(t, built, string(want))
+			if !bytes.Equal(built, build(t, plan, file, 0)) {
+				t.Error("two builds differ")
+			}
+			wantRows(t, build(t, plan, file, int64(len(built))*9/10), string(want))
+		})
+	}
+}
+
+func TestOnlyWhatMustChangeIsDecoded(t *testing.T) {
+	file := fileOf(t, generated(30, func(row int) any { return int32(row) }, func(row int) any { return fmt.Sprint(row) }), parquet.WithMaxRowGroupLength(10))
+	schema := schemaOf(t, file)
+	widened := delta.Schema{fieldOf("c0", typeOf(delta.Long)), schema[1]}
+	partly := roaring64.BitmapOf(25)
+	partly.AddRange(0, 10)
+	for want, target := range map[string]Target{
+		"":            {Schema: delta.Schema{schema[1], fieldOf("p", typeOf(delta.Long)), fieldOf("C0", typeOf(delta.Integer))}},
+		"0.0 1.0 2.0": {Schema: widened},
+		"2.0 2.1":     {Schema: schema, Deleted: partly},
+	} {
+		var needs []string
+		for _, chunk := range planOf(t, file, target).Needs() {
+			needs = append(needs, fmt.Sprint(chunk.RowGroup, ".", chunk.Column))
+		}
+		if got := strings.Join(needs, " "); got != want {
+			t.Errorf("needs %q, want %q", got, want)
+		}
+	}
+	_, err := NewPlan(footerOf(t, file), Target{Schema: schema, Deleted: roaring64.BitmapOf(30)})
+	wantRefusal(t, err, "row 30")
+}
+
+func TestArrowSchemaCopyForcesAChangeOnlyIfItDisagrees(t *testing.T) {
+	for want, types := range map[bool][]arrow.DataType{
+		true: {
+			stringType, arrow.PrimitiveTypes.Int16, arrow.PrimitiveTypes.Float32, arrow.FixedWidthTypes.Date32, arrow.FixedWidthTypes.Timestamp_us,
+			&arrow.Decimal128Type{Precision: 9, Scale: 2}, arrow.ListOf(arrow.StructOf(arrowField("x", int32Type))), arrow.MapOf(stringType, int64Type),
+		},
+		false: {
+			arrow.BinaryTypes.LargeString, arrow.ListOf(arrow.BinaryTypes.LargeBinary), arrow.FixedSizeListOf(2, int32Type), arrow.Null,
+			&arrow.DictionaryType{IndexType: int32Type, ValueType: stringType}, &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "Asia/Tokyo"},
+		},
+	} {
+		for _, stored := range types {
+			var file bytes.Buffer
+			schema := arrow.NewSchema([]arrow.Field{arrowField("a", stored)}, nil)
+			writer, err := pqarrow.NewFileWriter(schema, &file, nil, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
+			check(t, err)
+			check(t, writer.Close())
+			plan := planOf(t, file.Bytes(), Target{Schema: schemaOf(t, file.Bytes())})
+			if plan.Unchanged() != want || plan.Size() != int64(file.Len()) {
+				t.Errorf("%s: unchanged is %v, and the size %d for %d", stored, plan.Unchanged(), plan.Size(), file.Len())
+			}
+		}
+	}
+}
+
+type failingReader struct{ error }
+
+func (r failingReader) ReadAt([]byte, int64) (int, error) { return 0, r.error }
+
+func TestFailedReadsAreNotBlamedOnTheFile(t *testing.T) {
+	file := fileOf(t, generated(3, func(row int) any { return int64(row) }))
+	plan := planOf(t, file, Target{Schema: schemaOf(t, file), Deleted: roaring64.BitmapOf(1)})
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, failed := plan.Build(t.Context(), failingReader{io.ErrClosedPipe}, &memoryScratch{}, 0)
+	_, stopped := plan.Check(cancelled, bytes.NewReader(file))
+	for want, err := range map[error]error{io.ErrClosedPipe: failed, context.Canceled: stopped} {
+		if _, blamed := errors.AsType[*InputError](err); blamed || !errors.Is(err, want) {
+			t.Errorf("got %#v, want %v", err, want)
+		}
+	}
+}
+
+func TestLayoutSurvivesMarshalling(t *testing.T) {
+	file := fileOf(t, generated(3, func(row int) any { return int64(row) }))
+	layout, err := planOf(t, file, Target{Schema: append(schemaOf(t, file), fieldOf("p", typeOf(delta.Long)))}).Build(t.Context(), nil, nil, 1000)
+	check(t, err)
+	data, err := layout.MarshalBinary()
+	check(t, err)
+	var restored Layout
+	if check(t, restored.UnmarshalBinary(data)); !reflect.DeepEqual(&restored, layout) {
+		t.Errorf("got %+v, want %+v", restored, layout)
+	}
+	for length := range data {
+		if restored.UnmarshalBinary(data[:length]) == nil {
+			t.Fatalf("the first %d bytes pass for a layout", length)
+		}
+	}
+	if _, err := layout.Reader(bytes.NewReader(file[:10]), nil).ReadAt(make([]byte, 100), 0); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("a stored file that is too short gives %v", err)
+	}
+}
+
+func TestRowsSelectsColumns(t *testing.T) {
+	file := fileOf(t, batchOf(t, `[{"a":1,"b":{"x":2,"y":3},"c":"z"}]`,
+		arrowField("a", int32Type), arrowField("b", arrow.StructOf(arrowField("x", int32Type), arrowField("y", int32Type))), arrowField("c", stringType)))
+	if got, want := rowsOf(t, file, "c", "b"), `[{"b":{"x":2,"y":3},"c":"z"}]`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if got := rowsOf(t, file, []string{}...); got != `[{}]` {
+		t.Errorf("with no columns, got %s", got)
+	}
+	empty, err := Empty(schemaOf(t, file))
+	check(t, err)
+	if wantRows(t, empty, `[]`); !reflect.DeepEqual(schemaOf(t, empty), schemaOf(t, file)) {
+		t.Errorf("the empty file's schema is %v", schemaOf(t, empty))
+	}
+}
