@@ -101,9 +101,14 @@ func (l *leaf) cannotHold(from *format.Node, value []byte) error {
 
 // keeps reports whether a stored chunk serves as it is, deletions aside.
 func (l *leaf) keeps(chunk *format.Chunk) bool {
-	// DuckDB reads neither Hadoop's LZ4 nor, from every writer, split streams of other types than floats.
-	splitStreams := chunk.Encodings.Has(format.ByteStreamSplit) && !isFloat(l.kind.Kind)
-	return !l.borrowed && l.convert == nil && l.levels.isIdentity() && chunk.Codec != format.HadoopLZ4 && !splitStreams
+	return !l.borrowed && l.convert == nil && l.levels.isIdentity() && isWidelyRead(chunk, l.source.Physical)
+}
+
+// isWidelyRead is false for what DuckDB or polars cannot decode.
+func isWidelyRead(chunk *format.Chunk, physical format.Physical) bool {
+	return chunk.Codec != format.HadoopLZ4 &&
+		(!chunk.Encodings.Has(format.ByteStreamSplit) || physical == format.Float || physical == format.Double) &&
+		(!chunk.Encodings.Has(format.DeltaByteArray) || physical == format.ByteArray)
 }
 
 func (p *Plan) isUnchanged() bool {
