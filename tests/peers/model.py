@@ -241,7 +241,7 @@ class History:
         options = {
             "row_group_size": rng.choice([3, 25, 1000]),
             "write_batch_size": rng.choice([4, 1000]),
-            "data_page_size": rng.choice([30, 1 << 20]),
+            "data_page_size": rng.choice([100, 1 << 20]),  # below this pyarrow cannot read what it writes
             "dictionary_pagesize_limit": rng.choice([40, 1 << 20]),
             "data_page_version": rng.choice(["1.0", "2.0"]),
             "compression": rng.choice(["none", "snappy", "zstd", "gzip", "lz4", "brotli"]),

@@ -113,16 +113,16 @@ func (r *Reader) nextPage(ctx context.Context) error {
 		return err
 	}
 	count := int(header.NumValues)
-	switch header.Type {
-	case format.IndexPage:
-		return nil
-	case format.DictionaryPage:
+	switch {
+	case header.Type == format.DictionaryPage:
 		return r.readDictionary(header, body)
-	case format.DataPage:
+	case header.Type == format.IndexPage || count == 0:
+		return nil
+	case header.Type == format.DataPage:
 		if r.rep, body, err = cutLevels(body, header.RepEncoding, r.leaf.MaxRep, count); err == nil {
 			r.def, body, err = cutLevels(body, header.DefEncoding, r.leaf.MaxDef, count)
 		}
-	case format.DataPageV2:
+	case header.Type == format.DataPageV2:
 		r.rep = hybrid{data: body[:header.RepSize], width: levelWidth(r.leaf.MaxRep)}
 		r.def = hybrid{data: body[header.RepSize:][:header.DefSize], width: levelWidth(r.leaf.MaxDef)}
 		body = body[header.RepSize+header.DefSize:]
@@ -159,7 +159,7 @@ func (r *Reader) readDictionary(header format.PageHeader, body []byte) error {
 func cutLevels(page []byte, encoding format.Encoding, highest uint8, count int) (levels hybrid, rest []byte, err error) {
 	levels.width = levelWidth(highest)
 	switch size := (count*int(levels.width) + 7) / 8; {
-	case highest == 0 || count == 0:
+	case highest == 0:
 		rest = page
 	case encoding == format.RLE:
 		levels.data, rest, err = cutPrefixed(page)
