@@ -87,6 +87,9 @@ func (f *folder) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.Ent
 
 // Rmdir undoes a Mkdir that no drop has followed.
 func (f *folder) Rmdir(_ context.Context, name string) syscall.Errno {
+	if f.mount.hasWaitingFiles(f.at.Join(name)) {
+		return syscall.ENOTEMPTY
+	}
 	if !f.mount.Library.Unplan(f.mount.ctx, f.at, name) {
 		return syscall.EROFS
 	}

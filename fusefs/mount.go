@@ -71,6 +71,9 @@ type Server struct {
 func Mount(mountPoint string, options Options) (*Server, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	m := &mount{Options: options, ctx: ctx, started: time.Now()}
+	if m.Inboxes != nil {
+		m.planWaitingTables()
+	}
 	libraryLog := slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug)
 	fsOptions := &fs.Options{
 		MountOptions:    m.kernelSettings(),

@@ -26,6 +26,24 @@ func (l *Library) Plan(ctx context.Context, at storage.Location, name string) (b
 	return true, nil
 }
 
+// PlanMissing plans the folders on the way to a table, unless that table exists.
+func (l *Library) PlanMissing(ctx context.Context, at storage.Location, names []string) error {
+	if table, err := l.Table(ctx, at.Join(names...), Fresh); table != nil || err != nil {
+		return err
+	}
+	for i, name := range names {
+		err := l.FindSubfolder(ctx, at, name)
+		if errors.Is(err, ErrNoName) || err == nil && i == len(names)-1 {
+			_, err = l.Plan(ctx, at, name)
+		}
+		if err != nil {
+			return err
+		}
+		at = at.Join(name)
+	}
+	return nil
+}
+
 // Unplan undoes Plan, and reports false if there is more to the folder than a plan.
 func (l *Library) Unplan(ctx context.Context, at storage.Location, name string) bool {
 	if !l.isOnlyPlanned(ctx, at.Join(name)) {

@@ -62,7 +62,7 @@ func (s *section) commit(batch *batch) error {
 		if err != nil {
 			return s.failed(batch, intent, err)
 		}
-		s.b.target.Load().committed()
+		s.b.committed()
 		for _, file := range batch.Files {
 			if d := s.draft(file.From); d != nil {
 				d.committed()
@@ -127,7 +127,7 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 	if err := step.Reach("inbox.write"); err != nil {
 		return parquetwrite.Result{}, err
 	}
-	return s.b.table().Write(ctx, write)
+	return s.b.table.Write(ctx, write)
 }
 
 // inspect fills in a parcel from its file.
@@ -199,7 +199,6 @@ func (s *section) failed(batch *batch, intent *intent, cause error) error {
 			if d := s.draft(file.From); d != nil {
 				d.failure = answer.Errno
 				s.b.forget(d)
-				_ = syscall.Flock(int(d.file.Fd()), syscall.LOCK_UN) // closing it, soon, does the same
 			}
 		}
 	}

@@ -203,7 +203,7 @@ func (d *draft) checkIfFinished() error {
 	ctx, cancel := deadline(0)
 	defer cancel()
 	input := parquetwrite.Input{Name: d.path.inputName(), Data: d.file, Size: d.size, Partition: d.path.partition()}
-	if err := d.b.table().Check(ctx, input); err != nil {
+	if err := d.b.table.Check(ctx, input); err != nil {
 		return d.refuse(err)
 	}
 	return nil
@@ -243,6 +243,8 @@ func (d *draft) abandon() error {
 		return nil
 	case d.path.waits():
 		return d.markGaps(false) // the rename to come says that it is finished
+	case d.path.Area() == Stage && d.changed:
+		return d.sync()
 	case !d.path.visible():
 		return nil
 	case d.size == 0:

@@ -238,14 +238,14 @@ func (h *Handle) Flush(process func() uint32) error {
 	switch {
 	case d.failure != 0:
 		return d.failure
+	case d.path.Area() == Drop && d.path.name() == successName:
+		return d.finishJob()
 	case !d.changed:
 		return nil
 	case d.path.Area() == Stage:
 		err := d.sync()
 		d.changed = err != nil
 		return err
-	case d.path.Area() == Drop && d.path.name() == successName:
-		return d.finishJob()
 	case !d.path.visible():
 		return nil
 	}

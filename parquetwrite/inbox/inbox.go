@@ -19,10 +19,11 @@ import (
 // bytes that are not in the table. Receipts lie in a second tree and show through drop/, so a receipt
 // outlives a failed attempt to write over it.
 type Inbox struct {
-	state    *State
-	location string
-	dir      string
-	target   atomic.Pointer[target]
+	state     *State
+	location  string
+	dir       string
+	table     *parquetwrite.Table
+	committed func()
 
 	recovery        sync.Once
 	tidyIsDue       atomic.Bool
@@ -32,13 +33,6 @@ type Inbox struct {
 	mu     sync.Mutex // see section
 	drafts map[Path]*draft
 }
-
-type target struct {
-	table     *parquetwrite.Table
-	committed func()
-}
-
-func (b *Inbox) table() *parquetwrite.Table { return b.target.Load().table }
 
 // Caller is who makes a request.
 type Caller struct {
@@ -154,7 +148,7 @@ func (b *Inbox) Mkdir(p Path) error {
 	if err := checkWritable(p); err != nil {
 		return err
 	}
-	return b.change(func(*section) error {
+	return b.change(func(s *section) error {
 		if _, err := b.entry(p); err == nil {
 			return syscall.EEXIST
 		}
@@ -162,7 +156,7 @@ func (b *Inbox) Mkdir(p Path) error {
 			return err
 		}
 		if p.Area() == Drop && p.name() == temporaryName {
-			return b.beginJob(p.parent())
+			return s.beginJob(p.parent())
 		}
 		return b.syncIfStaged(p)
 	}, p)

@@ -163,10 +163,10 @@ func (b *Inbox) settleBatch(batch *batch, mustDecide bool) error {
 		}
 		ctx, cancel := deadline(0)
 		defer cancel()
-		version, found, err := b.table().FindCommit(ctx, batch.ID, *batch.Since)
+		version, found, err := b.table.FindCommit(ctx, batch.ID, *batch.Since)
 		switch {
 		case found:
-			b.target.Load().committed()
+			b.committed()
 			return b.finish(batch, parquetwrite.Result{Version: version}, nil)
 		case errors.Is(err, storage.ErrUnknownOutcome):
 			cause = &parquetwrite.RefusedError{Cause: err, Remedy: "move it back only if its rows are not in the table"}
@@ -214,10 +214,10 @@ func (b *Inbox) readDoubt(ctx context.Context, batch *batch) (*doubt, error) {
 	if err := json.Unmarshal(text, &earlier); err != nil {
 		return nil, err
 	}
-	version, found, err := b.table().FindCommit(ctx, earlier.ID, earlier.Since)
+	version, found, err := b.table.FindCommit(ctx, earlier.ID, earlier.Since)
 	outdated := errors.Is(err, storage.ErrUnknownOutcome)
 	if found {
-		outdated, err = b.table().RowsDeletedSince(ctx, version)
+		outdated, err = b.table.RowsDeletedSince(ctx, version)
 	}
 	if outdated {
 		return nil, nil

@@ -101,7 +101,7 @@ func (d *draft) finishJob() error {
 		}
 		return s.commit(batch)
 	}, dir)
-	if d.changed = false; err != nil {
+	if err != nil {
 		d.failure = failure(err).Errno // a child's close may have been the one to get the error
 		b.tidyLater()
 		b.mu.Lock()
@@ -113,14 +113,16 @@ func (d *draft) finishJob() error {
 	return nil
 }
 
-// beginJob follows the making of _temporary. What an earlier job has left must not join this one, nor fail it.
-func (b *Inbox) beginJob(dir Path) error {
+// beginJob follows the making of _temporary. An earlier job may still hold files, and nothing will
+// tell whose _SUCCESS comes next, so that one must fail.
+func (s *section) beginJob(dir Path) error {
+	b := s.b
 	j, err := b.readJob(jobRecord(dir))
 	if err != nil || j.Dir == "" {
 		return err
 	}
-	if len(j.Files) > 0 {
-		return b.appendToJob(job{Dir: dir, Expired: true}) // that job may be about to write its _SUCCESS
+	if len(s.heldFiles(j)) > 0 {
+		return b.appendToJob(job{Dir: dir, Expired: true})
 	}
 	return os.Remove(b.onDisk(jobRecord(dir)))
 }
@@ -173,12 +175,16 @@ func (s *section) expireJob(dir Path, now bool) error {
 	if err != nil {
 		return err
 	}
+	files := s.heldFiles(j)
+	if len(files) == 0 && !j.Expired {
+		return os.Remove(b.onDisk(record))
+	}
 	line, _ := json.Marshal(job{Dir: dir, Expired: true}) // cannot fail
 	if err := replaceFile(b.onDisk(record), line); err != nil {
 		return err
 	}
 	b.report("a job was not committed", named(dir, errNoSuccess))
-	for _, file := range s.heldFiles(j) {
+	for _, file := range files {
 		err = errors.Join(err, syncPath(b.onDisk(file.From)), b.moveToRejected(file, errNoSuccess))
 	}
 	return err

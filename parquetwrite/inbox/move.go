@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -73,9 +72,11 @@ func (s *section) checkMove(move *batch, source Entry, replace bool) error {
 func (s *section) collect(move *batch) error {
 	err := walk(s.b.dir, move.From, func(p Path, info fs.FileInfo) error {
 		to := p.moved(move.From, move.To)
-		if !move.IsJob && p != move.From {
-			if target, err := s.b.entry(to); err == nil && target.IsDir != info.IsDir() {
+		if target, err := s.b.entry(to); err == nil && !move.IsJob {
+			if target.IsDir != info.IsDir() {
 				return syscall.EEXIST
+			} else if err := s.checkNotOpenElsewhere(to); err != nil {
+				return err
 			}
 		}
 		if info.IsDir() || p.isReason() {
@@ -165,10 +166,4 @@ func (b *Inbox) removeFile(p Path) error {
 		return err
 	}
 	return nil
-}
-
-// inputName is how a file is known to the table's writer, which names it in errors.
-func (p Path) inputName() string {
-	_, name, _ := strings.Cut(string(p), "/")
-	return name
 }

@@ -100,3 +100,9 @@ func (p Path) jobDir() (Path, bool) {
 	dir, _, found := strings.Cut(string(p)+"/", "/"+temporaryName+"/")
 	return Path(dir), found
 }
+
+// inputName is how a file is known to the table's writer, which names it in errors.
+func (p Path) inputName() string {
+	_, name, _ := strings.Cut(string(p), "/")
+	return name
+}

@@ -86,11 +86,11 @@ func (b *Inbox) retriedVersion(file *parcel) (*int64, error) {
 	if err != nil {
 		return nil, unlessAbsent(err)
 	}
-	deleted, err := b.table().RowsDeletedSince(ctx, r.Version)
+	deleted, err := b.table.RowsDeletedSince(ctx, r.Version)
 	if err != nil || !deleted {
 		return &r.Version, err
 	}
-	versions, err := b.table().Log().Refresh(ctx)
+	versions, err := b.table.Log().Refresh(ctx)
 	if err == nil && versions.Latest() > r.Version && !versions.HasCommit(r.Version+1) {
 		return nil, &parquetwrite.RefusedError{
 			Input:  file.To.inputName(),
@@ -182,7 +182,7 @@ func (b *Inbox) newOrigin(result parquetwrite.Result) (*origin, error) {
 	if _, err := b.expireReceipts(ctx); err != nil || result.TableID != "" {
 		return &origin{result.TableID, result.Version}, err
 	}
-	versions, err := b.table().Log().Refresh(ctx)
+	versions, err := b.table.Log().Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -215,7 +215,7 @@ func (b *Inbox) expireReceipts(ctx context.Context) (expired bool, err error) {
 }
 
 func (b *Inbox) stillExists(ctx context.Context, table origin) (bool, error) {
-	versions, err := b.table().Log().Refresh(ctx)
+	versions, err := b.table.Log().Refresh(ctx)
 	if errors.Is(err, deltaread.ErrNoTable) {
 		return false, nil
 	} else if err != nil {
@@ -237,7 +237,7 @@ func (b *Inbox) stillExists(ctx context.Context, table origin) (bool, error) {
 // receipts stay; a commit always checks for itself.
 func (b *Inbox) expireReceiptsLazily() (expired bool) {
 	interval := time.Second
-	if b.table().Root().IsLocal() {
+	if b.table.Root().IsLocal() {
 		interval = 5 * time.Millisecond
 	}
 	if checked := b.receiptsChecked.Load(); checked != nil && time.Since(*checked) < interval {

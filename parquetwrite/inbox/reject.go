@@ -17,7 +17,7 @@ const maxRejectedName = 230
 
 // named says which file an error is about, unless it does already.
 func named(p Path, err error) error {
-	if refused, ok := errors.AsType[*parquetwrite.RefusedError](err); ok && refused.Input != "" && strings.HasSuffix(string(p), refused.Input) {
+	if text := err.Error(); strings.HasPrefix(text, string(p)+":") || strings.HasPrefix(text, p.inputName()+":") {
 		return err
 	}
 	return fmt.Errorf("%s: %w", p, err)

@@ -74,8 +74,8 @@ func checkFormat(dir string) error {
 	return nil
 }
 
-// Inbox returns a table's inbox. It does no I/O. committed is called after each commit, before the
-// writer hears of it.
+// Inbox returns a table's inbox. It does no I/O. The first call for a location gives the writer to use,
+// and a function to call after each commit, before anyone is told of success.
 func (s *State) Inbox(table *parquetwrite.Table, committed func()) *Inbox {
 	location := table.Root().String()
 	s.mu.Lock()
@@ -83,10 +83,12 @@ func (s *State) Inbox(table *parquetwrite.Table, committed func()) *Inbox {
 	b := s.inboxes[location]
 	if b == nil {
 		sum := sha256.Sum256([]byte(location))
-		b = &Inbox{state: s, location: location, dir: filepath.Join(s.tables, hex.EncodeToString(sum[:16])), drafts: map[Path]*draft{}}
+		b = &Inbox{
+			state: s, location: location, dir: filepath.Join(s.tables, hex.EncodeToString(sum[:16])),
+			table: table, committed: committed, drafts: map[Path]*draft{},
+		}
 		s.inboxes[location] = b
 	}
-	b.target.Store(&target{table, committed})
 	return b
 }
 
@@ -98,7 +100,7 @@ func (s *State) Close() {
 	s.mu.Unlock()
 	s.working.Wait()
 	for _, b := range inboxes {
-		b.table().Wait()
+		b.table.Wait()
 	}
 }
 
