@@ -80,16 +80,11 @@ func (s *Server) fetchColumnsOf(ctx context.Context, f liveFile, columns map[int
 	if v.layout == nil {
 		return 0, nil // its rewrite fetches for itself
 	}
-	chunks := place(v.chunks, v.layout)
-	if len(chunks) == 0 {
-		return 0, nil
-	}
-	ahead := s.newReadAhead(stored, chunks)
+	ahead := s.newReadAhead(stored, place(v.chunks, v.layout))
 	ahead.window = min(ahead.window, budget)
 	ahead.columns, ahead.trust = columns, ahead.window
-	batch := batch{r: ahead}
-	covered = ahead.wantColumns(&batch, 0)
-	if batch.finish(); batch.started {
+	covered, started := ahead.wantFromStart()
+	if started {
 		s.prepared.Put(preparation{reading, f.key}, struct{}{}, 0)
 	}
 	return covered, nil

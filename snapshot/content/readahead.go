@@ -87,6 +87,19 @@ func (r *readAhead) expectAll() {
 	for _, chunk := range r.chunks {
 		r.columns[chunk.Column] = true
 	}
+	r.wantFromStart()
+}
+
+// wantFromStart fetches the first chunks of the columns in use, before any read. It returns the bytes
+// that this covers, and whether any were missing.
+func (r *readAhead) wantFromStart() (covered int64, started bool) {
+	if len(r.chunks) == 0 {
+		return 0, false
+	}
+	b := batch{r: r}
+	covered = r.wantColumns(&b, 0)
+	b.finish()
+	return covered, b.started
 }
 
 // observe takes a read, in served offsets, before it is made.

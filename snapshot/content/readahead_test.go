@@ -160,10 +160,3 @@ func TestChunksFollowASplice(t *testing.T) {
 		t.Errorf("placed %v, want %v", placed, want)
 	}
 }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
