@@ -42,6 +42,9 @@ func withEnvironment(command *cobra.Command, run func(ctx context.Context, env *
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx, stop := untilSignal(command.Context())
 		defer stop()
+		if env.config == "" && len(args) > 0 {
+			env.config = configOfMount(args[0])
+		}
 		if err := env.readConfig(); err != nil {
 			return err
 		}

@@ -10,18 +10,23 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"github.com/deltamount/deltamount/fusefs"
+	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite/inbox"
 	"github.com/deltamount/deltamount/snapshot"
 )
 
 // needsAttention is the exit status for a mount that answers but has trouble. Any failure to ask is 1.
 const needsAttention exitStatus = 3
+
+const statusPatience = 20 * time.Second
 
 // mountStatus is what a daemon says of itself, in a hidden file of its mount.
 type mountStatus struct {
@@ -116,6 +121,25 @@ func readStatus(mountPoint string, patience time.Duration) (status mountStatus, 
 	return status, err
 }
 
+// configOfMount names the config file of the user's own mount that holds path, so that a command on
+// a table in it has the mount's credentials. It is empty if there is no such mount or file.
+func configOfMount(path string) localPath {
+	at, err := storage.ParseLocation(path)
+	if err != nil || !at.IsLocal() {
+		return ""
+	}
+	mountPoint, err := findOurMount(at.Key)
+	if err != nil {
+		return ""
+	}
+	entry, err := mountHolding(mountPoint)
+	if err != nil || !slices.Contains(strings.Split(entry.VFSOptions, ","), "user_id="+strconv.Itoa(os.Geteuid())) {
+		return ""
+	}
+	status, _ := readStatus(mountPoint, statusPatience) // the command meets the same failure, and reports it
+	return localPath(status.Config)
+}
+
 func newStatusCommand() *cobra.Command {
 	var (
 		out   output
@@ -136,7 +160,7 @@ cannot be read, a drop lies in rejected/, or there was an error within --since.`
 			if err != nil {
 				return err
 			}
-			status, err := readStatus(mountPoint, 20*time.Second)
+			status, err := readStatus(mountPoint, statusPatience)
 			if err != nil {
 				return err
 			}
