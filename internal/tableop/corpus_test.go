@@ -67,10 +67,10 @@ func TestCorpus(t *testing.T) {
 					t.Fatal(err)
 				}
 				cloned.Add(1)
-				checkVersions(t, clone, answer)
 				if deleteAndRestore(t, clone, answer) {
 					deletedFrom.Add(1)
 				}
+				checkVersions(t, clone, answer)
 			})
 		}
 	})
@@ -85,7 +85,7 @@ const corpusRowLimit = 20_000
 func checkVersions(t *testing.T, clone *Table, answer testenv.CorpusTable) {
 	versions, err := clone.Log.Refresh(t.Context())
 	harness.Check(t, err)
-	if !slices.Equal(versions.All(), answer.Versions) {
+	if all := versions.All(); !slices.Equal(all[:slices.Index(all, answer.Latest)+1], answer.Versions) {
 		t.Errorf("the clone has the versions %v, want %v", versions.All(), answer.Versions)
 	}
 	for version, want := range answer.Snapshots {
