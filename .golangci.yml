@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [faults, slow]
+  build-tags: [faults, slow, bench]
   timeout: 10m
 linters:
   default: standard

@@ -49,6 +49,10 @@ def read_delta(path: str, version: int | None = None, storage: dict[str, str] | 
     return pa.table(deltalake.QueryBuilder().register("t", table).execute("SELECT * FROM t").read_all())
 
 
+def count_delta(path: str) -> int:
+    return read_delta(path).num_rows
+
+
 @cache
 def corpus_digest() -> Callable[[pa.Table], str]:
     return runpy.run_path(os.path.join(os.environ["DELTAMOUNT_CORPUS"], "digest.py"))["digest"]

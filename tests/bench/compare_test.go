@@ -1,0 +1,91 @@
+//go:build bench
+
+// Package bench times deltamount beside its peers. tests/benchmark runs it. A missed target is
+// reported and is no failure; answers that disagree are.
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/deltamount/deltamount/tests/harness"
+)
+
+func TestMain(m *testing.M) {
+	fmt.Println("| Job | deltamount | Peer | Peer's time | Speed-up | Target |")
+	fmt.Println("| --- | --- | --- | --- | --- | --- |")
+	harness.Main(m)
+}
+
+// result is one run of a job.
+type result struct {
+	Seconds  float64 `json:"seconds"`
+	Answer   string  `json:"answer"`
+	Peak     int64   `json:"peak"` // bytes; zero if not measured
+	Requests int     `json:"-"`
+}
+
+func (r result) String() string {
+	text := fmt.Sprintf("%.3g s", r.Seconds)
+	if r.Peak > 0 {
+		text += fmt.Sprintf(", %d MB", r.Peak/1e6)
+	}
+	if r.Requests > 0 {
+		text += fmt.Sprintf(", %d requests", r.Requests)
+	}
+	return text
+}
+
+func timed(job func() string) result {
+	start := time.Now()
+	answer := job()
+	return result{Seconds: time.Since(start).Seconds(), Answer: answer}
+}
+
+// peer does the same job another way. Its time divided by ours should reach target, if that is set.
+type peer struct {
+	name   string
+	target float64
+	run    func() result
+}
+
+// within is the target of taking at most so many times a peer's time.
+func within(times float64) float64 { return 1 / times }
+
+// compare runs the sides in turn and prints, for each peer, the median of the rounds' ratios.
+func compare(t *testing.T, job string, rounds int, ours func() result, peers ...peer) {
+	t.Helper()
+	sides := append([]peer{{name: "deltamount", run: ours}}, peers...)
+	runs := make([][]result, len(sides))
+	for range rounds {
+		for i, side := range sides {
+			syscall.Sync() // so that no side pays for another's unwritten data
+			runs[i] = append(runs[i], side.run())
+			if got, want := runs[i][len(runs[i])-1].Answer, runs[0][0].Answer; got != want {
+				t.Fatalf("%s: %s answers %q, and deltamount first answered %q", job, side.name, got, want)
+			}
+		}
+	}
+	for i, side := range peers {
+		ratios := make([]float64, rounds)
+		for round := range ratios {
+			ratios[round] = runs[i+1][round].Seconds / runs[0][round].Seconds
+		}
+		slices.Sort(ratios)
+		ratio, target := ratios[rounds/2], ""
+		if side.target > 0 {
+			if target = fmt.Sprintf("%.2f", side.target); ratio < side.target {
+				target += ", missed"
+			}
+		}
+		fmt.Printf("| %s | %s | %s | %s | %.2f | %s |\n", job, median(runs[0]), side.name, median(runs[i+1]), ratio, target)
+	}
+}
+
+func median(runs []result) result {
+	return slices.SortedFunc(slices.Values(runs), func(a, b result) int { return cmp.Compare(a.Seconds, b.Seconds) })[len(runs)/2]
+}

@@ -1,0 +1,68 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/deltamount/deltamount/internal/testenv"
+	"github.com/deltamount/deltamount/tests/harness"
+	"golang.org/x/sys/unix"
+)
+
+// oneCommit is the size of the table that drops go into.
+var oneCommit = map[string]int{"files": 1, "rows": 10}
+
+// largeFile is about 110 MB.
+var largeFile = map[string]int{"rows": 5_000_000}
+
+func latestVersion(t *testing.T, daemon *harness.Daemon) string {
+	value := make([]byte, 20)
+	n, err := unix.Getxattr(daemon.Path("latest"), "user.delta.version", value)
+	harness.Check(t, err)
+	return string(value[:n])
+}
+
+func dropsInto(t *testing.T, table string, drop func(dir string)) func() result {
+	return func() result {
+		daemon := mount(t, scratchCopy(t, table))
+		r := timed(func() string { drop(daemon.Path("drop")); return "" })
+		r.Answer = latestVersion(t, daemon)
+		return finish(t, daemon, r)
+	}
+}
+
+func appendsTo(t *testing.T, table, file string, times int, partitionBy []string) peer {
+	return peer{deltalakeName, 2, func() result {
+		return deltalake(t, "append", args{"path": scratchCopy(t, table), "file": file, "times": times, "partition_by": partitionBy, "storage": nil})
+	}}
+}
+
+func TestDropLarge(t *testing.T) {
+	table, file := generate(t, "plain", oneCommit), generate(t, "file", largeFile)
+	compare(t, "Drop a 110 MB file", 7,
+		dropsInto(t, table, func(dir string) { testenv.Output(t, testenv.Command(t, "cp", file, dir)) }),
+		appendsTo(t, table, file, 1, nil),
+		peer{"copy and fsync", 0, func() result {
+			return timed(func() string {
+				testenv.Output(t, testenv.Command(t, "dd", "if="+file, "of="+t.TempDir()+"/copy", "bs=1M", "conv=fsync"))
+				return "1"
+			})
+		}})
+}
+
+func TestDropMany(t *testing.T) {
+	const drops = 100
+	table, file := generate(t, "plain", oneCommit), generate(t, "file", map[string]int{"rows": 1000})
+	data, err := os.ReadFile(file)
+	harness.Check(t, err)
+	compare(t, strconv.Itoa(drops)+" drops of 1,000 rows", 7, dropsInto(t, table, func(dir string) {
+		for i := range drops {
+			harness.Check(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".parquet")), data, 0o644))
+		}
+	}), appendsTo(t, table, file, drops, nil))
+}

@@ -1,0 +1,134 @@
+"""Generates the benchmark's tables, from a fixed seed."""
+
+import json
+import uuid
+from pathlib import Path
+
+import deltalake
+import handmade
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+SEED = 20261201
+CITIES = pa.array([f"city-{number:03}" for number in range(200)])
+
+
+def trips(count: int, part: int) -> pa.Table:
+    """About 21 bytes a row in Snappy: a key, two measures, a time and a dictionary string."""
+    random = np.random.default_rng([SEED, part])
+    return pa.table(
+        {
+            "id": np.arange(part * count, (part + 1) * count),
+            "fare": random.random(count),
+            "seats": random.integers(1, 500, count, dtype=np.int32),
+            "at": pa.array(np.sort(random.integers(0, 86_400_000, count)) * 1000, pa.timestamp("us", "UTC")),
+            "city": CITIES.take(random.integers(0, len(CITIES), count)),
+        }
+    )
+
+
+FIELDS = [
+    handmade.field(name, delta_type)
+    for name, delta_type in {
+        "id": "long",
+        "fare": "double",
+        "seats": "integer",
+        "at": "timestamp",
+        "city": "string",
+    }.items()
+]
+
+
+def file(path: str, rows: int) -> None:
+    pq.write_table(trips(rows, 0), path)
+
+
+def plain(path: str, files: int, rows: int) -> None:
+    """A commit by deltalake for each file."""
+    for part in range(files):
+        deltalake.write_deltalake(path, trips(rows, part), mode="append")
+
+
+def partitioned(path: str, files: int, rows: int) -> None:
+    for part in range(files):
+        day = pa.repeat(pa.scalar(part, pa.int32()), rows)
+        deltalake.write_deltalake(
+            path, trips(rows, part).append_column("day", day), mode="append", partition_by=["day"]
+        )
+
+
+def mapped(path: str, files: int, rows: int) -> None:
+    """Every column is stored under another name."""
+    notes = [
+        {"delta.columnMapping.id": i + 1, "delta.columnMapping.physicalName": f"col-{i}"} for i in range(len(FIELDS))
+    ]
+    table = handmade.Table(path).define(
+        [f | {"metadata": n} for f, n in zip(FIELDS, notes, strict=True)], mapping="name"
+    )
+    for part in range(files):
+        table.write(trips(rows, part).rename_columns([f"col-{i}" for i in range(len(FIELDS))]))
+    table.commit()
+
+
+def deleted_rows(rows: int, part: int) -> np.ndarray:
+    return np.random.default_rng([SEED, part, 1]).choice(rows, rows // 100, replace=False)
+
+
+def with_deletions(path: str, files: int, rows: int) -> None:
+    table = handmade.Table(path).define(FIELDS)
+    for part in range(files):
+        table.delete(table.write(trips(rows, part)), deleted_rows(rows, part).tolist())
+    table.commit()
+
+
+def small_files(path: str, files: int, rows: int) -> None:
+    """One commit of many files, with a protocol that every peer reads."""
+    Path(path).mkdir()
+    for part in range(files):
+        pq.write_table(trips(rows, part), f"{path}/part-{part:05}-{uuid.UUID(int=SEED * part)}.parquet")
+    deltalake.convert_to_deltalake(path)
+
+
+def log_only(path: str, files: int, versions: int) -> None:
+    """A partitioned table with no data: files spread over versions, and up to twenty checkpoints."""
+    log = Path(path, "_delta_log")
+    log.mkdir(parents=True)
+    random = np.random.default_rng(SEED)
+    protocol = {"minReaderVersion": 1, "minWriterVersion": 2}
+    schema = json.dumps({"type": "struct", "fields": [*FIELDS, handmade.field("day", "integer")]})
+    metadata = {
+        "id": str(uuid.UUID(int=SEED)),
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": schema,
+    }
+    metadata |= {"partitionColumns": ["day"], "configuration": {}, "createdTime": 0}
+    adds = []
+    for number in range(files):
+        bounds = {"id": number * 1000, "fare": 0.5, "seats": 1}
+        stats = {"numRecords": 1000, "minValues": bounds, "maxValues": bounds, "nullCount": dict.fromkeys(bounds, 0)}
+        day = str(number * 1000 // files)
+        name = f"day={day}/part-00000-{uuid.UUID(bytes=random.bytes(16))}-c000.snappy.parquet"
+        add = {"path": name, "partitionValues": {"day": day}, "size": 20_000 + number % 999}
+        adds.append(add | {"modificationTime": number, "dataChange": True, "stats": json.dumps(stats)})
+
+    texts = pa.map_(pa.string(), pa.string())
+    add_type = {"path": pa.string(), "partitionValues": texts, "size": pa.int64(), "modificationTime": pa.int64()}
+    add_type |= {"dataChange": pa.bool_(), "stats": pa.string(), "tags": texts}
+    metadata_type = {"id": pa.string(), "format": pa.struct({"provider": pa.string(), "options": texts})}
+    metadata_type |= {"schemaString": pa.string(), "partitionColumns": pa.list_(pa.string()), "configuration": texts}
+    remove_type = {"path": pa.string(), "deletionTimestamp": pa.int64(), "dataChange": pa.bool_()}
+    types = {"add": add_type, "remove": remove_type, "metaData": metadata_type | {"createdTime": pa.int64()}}
+    types["protocol"] = dict.fromkeys(protocol, pa.int32())
+    header = [{"protocol": protocol}, {"metaData": metadata}]
+    actions = header + [{"add": add} for add in adds]
+    checkpoint = pa.Table.from_pylist(actions, pa.schema({name: pa.struct(fields) for name, fields in types.items()}))
+
+    interval = max(100, versions // 20)
+    for version in range(versions):
+        first, end = (len(header) + files * v // versions for v in (version, version + 1))
+        commit = [{"commitInfo": {"timestamp": version, "operation": "WRITE"}}, *actions[first if version else 0 : end]]
+        (log / f"{version:020}.json").write_text("".join(json.dumps(action) + "\n" for action in commit))
+        if version % interval == interval - 1 or version == versions - 1:
+            pq.write_table(checkpoint.slice(0, end), log / f"{version:020}.checkpoint.parquet")
+            (log / "_last_checkpoint").write_text(json.dumps({"version": version, "size": end}))

@@ -1,0 +1,74 @@
+"""Runs one timed job in the optimised deltalake 0.18.2: bench_deltalake.py JOB JSON_ARGUMENTS."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.dataset
+import pyarrow.parquet as pq
+from deltalake import DeltaTable, write_deltalake
+
+Options = dict[str, str] | None
+
+
+def list_files(path: str, versions: list[int]) -> int:
+    return sum(len(DeltaTable(path, version=version).files()) for version in versions)
+
+
+def append(path: str, file: str, times: int, partition_by: list[str] | None, storage: Options) -> int:
+    table = DeltaTable(path, storage_options=storage)
+    for _ in range(times):
+        write_deltalake(table, pq.read_table(file), mode="append", partition_by=partition_by)
+    return table.version()
+
+
+def scan(path: str, storage: Options) -> tuple[int, int]:
+    table = DeltaTable(path, storage_options=storage).to_pyarrow_table()
+    return table.num_rows, pc.sum(table.column(2)).as_py()
+
+
+def history(path: str) -> int:
+    return len(DeltaTable(path).history())
+
+
+def delete(path: str, where: str) -> int:
+    table = DeltaTable(path)
+    table.delete(where)
+    return table.version()
+
+
+def restore(path: str, version: int) -> int:
+    table = DeltaTable(path)
+    table.restore(version)
+    return table.version()
+
+
+def to_csv(path: str, output: str) -> str:
+    batches = DeltaTable(path).to_pyarrow_dataset().scanner().to_reader()
+    with pyarrow.csv.CSVWriter(output, batches.schema) as writer:
+        for batch in batches:
+            writer.write(batch)
+    return ""
+
+
+JOBS: dict[str, Callable[..., object]] = {
+    job.__name__: job for job in (list_files, append, scan, history, delete, restore, to_csv)
+}
+
+
+def main() -> None:
+    job, arguments = JOBS[sys.argv[1]], json.loads(sys.argv[2])
+    start = time.perf_counter()
+    answer = job(**arguments)
+    seconds = time.perf_counter() - start
+    # ru_maxrss would include the parent's peak, which a child inherits.
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    print(json.dumps({"seconds": seconds, "answer": str(answer), "peak": int(status["VmHWM"].split()[0]) << 10}))
+
+
+if __name__ == "__main__":
+    main()
