@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/deltamount/deltamount/internal/delta"
@@ -103,26 +104,35 @@ func (v *Versions) inCommitTimesSince(ctx context.Context) (int64, error) {
 		return *since, nil
 	}
 	since := int64(noLimit)
-	if len(v.replayable) == 0 {
-		return since, nil
-	}
-	info, err := v.info(ctx, v.replayable[len(v.replayable)-1])
-	if err != nil && !errors.Is(err, delta.ErrInvalidLog) { // a broken newest version leaves the others their times
-		return 0, err
-	}
-	if err == nil && info.definition.missingAction() == "" {
-		d := delta.Definition{Protocol: *info.definition.protocol, Metadata: *info.definition.metadata}
-		if d.Protocol.Supports("inCommitTimestamp") {
-			for _, suffix := range []string{"", "-preview"} {
-				if d.Enabled("delta.enableInCommitTimestamps" + suffix) {
-					// Absent if the table has had them from the start.
-					since, _ = strconv.ParseInt(d.Metadata.Configuration["delta.inCommitTimestampEnablementVersion"+suffix], 10, 64)
-				}
-			}
+	// A broken newest commit leaves the other versions their times.
+	for _, index := range []int{len(v.replayable) - 1, len(v.replayable) - 2, 0} {
+		if index < 0 || index >= len(v.replayable) {
+			break
+		}
+		info, err := v.info(ctx, v.replayable[index])
+		if err == nil {
+			since = info.definition.inCommitTimesSince()
+			break
+		} else if !errors.Is(err, delta.ErrInvalidLog) {
+			return 0, err
 		}
 	}
 	v.timesSince.Store(&since)
 	return since, nil
+}
+
+func (d *definition) inCommitTimesSince() int64 {
+	if d.missingAction() != "" || !d.protocol.Supports("inCommitTimestamp") {
+		return noLimit
+	}
+	for _, suffix := range []string{"", "-preview"} {
+		if properties := d.metadata.Configuration; strings.EqualFold(properties["delta.enableInCommitTimestamps"+suffix], "true") {
+			// Absent if the table has had them from the start.
+			since, _ := strconv.ParseInt(properties["delta.inCommitTimestampEnablementVersion"+suffix], 10, 64)
+			return since
+		}
+	}
+	return noLimit
 }
 
 func (v *Versions) commitTime(ctx context.Context, version, inCommitSince int64) (int64, error) {

@@ -3,8 +3,10 @@ package deltaread
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
@@ -65,30 +67,76 @@ type listing struct {
 
 const noLimit = math.MaxInt64
 
-// listRange lists the files whose names start with a version from first up to, but not, limit.
-func (l *Log) listRange(ctx context.Context, first, limit int64) (listing, error) {
+// listRange lists the files whose names start with a version from first on, until stop accepts the
+// version of the next one. It also returns that version, or noLimit at the end of the log.
+func (l *Log) listRange(ctx context.Context, first int64, stop func(version int64) bool) (listing, int64, error) {
 	var found listing
 	for object, err := range l.stores.List(ctx, l.dir, delta.VersionPrefix(first)) {
 		if err != nil {
-			return listing{}, err
+			return listing{}, 0, err
 		}
 		name, ok := delta.ParseLogName(object.Name)
 		switch {
 		case !ok || object.IsDir:
-		case name.First >= limit:
-			return found, nil
+		case stop(name.First):
+			return found, name.First, nil
 		case name.Kind == delta.CommitFile:
 			found.commits = append(found.commits, commitEntry{name.Version, stampOf(object)})
 		case object.Size > 0:
 			found.others = append(found.others, logFile{name, stampOf(object), object.Name})
 		}
 	}
-	return found, nil
+	return found, noLimit, nil
 }
 
-// list reads the whole folder. It has no use for _last_checkpoint, which may be missing or stale.
+func toTheEnd(int64) bool { return false }
+
+// listAll lists a long log in a cloud as several ranges at once. That is the only use of
+// _last_checkpoint: if it is missing or wrong, the last range is merely longer or empty.
+func (l *Log) listAll(ctx context.Context) (listing, error) {
+	const filesPerRequest, mostRanges = 1000, 16
+	files, previous := 0, int64(-1)
+	found, next, err := l.listRange(ctx, 0, func(version int64) bool {
+		files++
+		enough := files > filesPerRequest && version > previous && !l.root.IsLocal()
+		previous = version
+		return enough
+	})
+	if err != nil || next == noLimit {
+		return found, err
+	}
+	left := max(LastCheckpoint(ctx, l.stores, l.root)-next, 0)
+	ranges := make([]listing, min(1+left/filesPerRequest, mostRanges))
+	length := left / int64(len(ranges))
+	err = l.inParallel(ctx, len(ranges), func(ctx context.Context, i int) (err error) {
+		first := next + int64(i)*length
+		ranges[i], _, err = l.listRange(ctx, first, func(version int64) bool { return i < len(ranges)-1 && version >= first+length })
+		return err
+	})
+	for _, more := range ranges {
+		found = listing{append(found.commits, more.commits...), append(found.others, more.others...)}
+	}
+	return found, err
+}
+
+// LastCheckpoint is the version that a table's _last_checkpoint names, or -1 if that cannot be read.
+// It is only a hint.
+func LastCheckpoint(ctx context.Context, stores *storage.Router, table storage.Location) int64 {
+	body, err := stores.Read(ctx, table.Join(delta.LogDir, delta.LastCheckpointName), 0, -1)
+	if err != nil {
+		return -1
+	}
+	defer body.Close()
+	var pointer struct{ Version int64 }
+	if json.NewDecoder(io.LimitReader(body, delta.MaxLogLine)).Decode(&pointer) != nil {
+		return -1
+	}
+	return max(pointer.Version, -1)
+}
+
+// list reads the whole folder.
 func (l *Log) list(ctx context.Context) (*Versions, error) {
-	found, err := l.listRange(ctx, 0, noLimit)
+	found, err := l.listAll(ctx)
 	if err != nil {
 		return nil, err
 	}

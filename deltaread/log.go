@@ -127,7 +127,7 @@ func (l *Log) follow(ctx context.Context, known *Versions, untouched bool) (*Ver
 		tail, err = l.probeTail(ctx, known, untouched)
 	} else {
 		var found listing
-		found, err = l.listRange(ctx, known.latest, noLimit)
+		found, _, err = l.listRange(ctx, known.latest, toTheEnd)
 		tail = found.commits
 	}
 	if err != nil {

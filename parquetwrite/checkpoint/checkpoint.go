@@ -97,22 +97,13 @@ func store(ctx context.Context, stores *storage.Router, table storage.Location, 
 	if err := step.Reach("checkpoint.point"); err != nil {
 		return err
 	}
-	return point(ctx, stores, dir.Join(delta.LastCheckpointName), written)
-}
-
-// point leaves a pointer to a newer checkpoint alone. Losing a race here only costs readers time.
-func point(ctx context.Context, stores *storage.Router, at storage.Location, written pointer) error {
-	const longestPointer = 16 << 20 // Spark embeds the checkpoint's schema
-	if body, err := stores.Read(ctx, at, 0, -1); err == nil {
-		defer body.Close()
-		var existing pointer
-		if json.NewDecoder(io.LimitReader(body, longestPointer)).Decode(&existing) == nil && existing.Version > written.Version {
-			return nil
-		}
+	// Losing a race with a newer checkpoint here only costs readers time.
+	if deltaread.LastCheckpoint(ctx, stores, table) > version {
+		return nil
 	}
 	encoded, err := json.Marshal(written)
 	if err != nil {
 		return err
 	}
-	return stores.Replace(ctx, at, encoded)
+	return stores.Replace(ctx, dir.Join(delta.LastCheckpointName), encoded)
 }

@@ -1,169 +1,130 @@
 package columnar
 
 import (
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/conform/format"
 )
-
-const batchSize = 1024
 
 // cursor walks the entries of one leaf column. An entry is a value, or a null at some level.
 type cursor struct {
-	leaf        *Field
-	reader      file.ColumnChunkReader
-	readBatch   func() (entries int64, values int, err error)
-	definitions []int16
-	repetitions []int16
-	// One of these holds the batch's values. Texts point into the current page.
-	integers []int64
-	floats   []float64
-	texts    []parquet.ByteArray
-
-	entry, entries, value int
+	leaf   *format.Node
+	ctx    context.Context
+	reader column.Reader
+	batch  *column.Batch
+	// Where the next entry and the next value are in the batch.
+	entry, value int
 }
 
-func (g *Group) cursor(leaf *Field) *cursor {
-	size := max(1, min(batchSize, g.Rows()))
-	c := &cursor{leaf: leaf, reader: must(g.reader.Column(leaf.column))}
-	c.definitions, c.repetitions = make([]int16, size), make([]int16, size)
-	switch reader := c.reader.(type) {
-	case *file.ByteArrayColumnChunkReader:
-		c.texts = make([]parquet.ByteArray, size)
-		c.readBatch = func() (int64, int, error) {
-			return reader.ReadBatchInPage(int64(size), c.texts, c.definitions, c.repetitions)
-		}
-	case *file.Int64ColumnChunkReader:
-		c.integers = make([]int64, size)
-		c.readBatch = func() (int64, int, error) {
-			return reader.ReadBatch(int64(size), c.integers, c.definitions, c.repetitions)
-		}
-	case *file.FixedLenByteArrayColumnChunkReader:
-		convert(c, reader.ReadBatch, &c.texts, func(v parquet.FixedLenByteArray) parquet.ByteArray { return parquet.ByteArray(v) })
-	case *file.Int32ColumnChunkReader:
-		convert(c, reader.ReadBatch, &c.integers, func(v int32) int64 { return int64(v) })
-	case *file.Int96ColumnChunkReader:
-		convert(c, reader.ReadBatch, &c.integers, int96Microseconds)
-	case *file.BooleanColumnChunkReader:
-		convert(c, reader.ReadBatch, &c.integers, func(v bool) int64 {
-			if v {
-				return 1
-			}
-			return 0
-		})
-	case *file.Float32ColumnChunkReader:
-		convert(c, reader.ReadBatch, &c.floats, func(v float32) float64 { return float64(v) })
-	case *file.Float64ColumnChunkReader:
-		convert(c, reader.ReadBatch, &c.floats, func(v float64) float64 { return v })
-	}
+// cursor walks the first leaf of a field.
+func (g *Group) cursor(field *Field) *cursor {
+	leaf := field.leaves()[0]
+	c := &cursor{leaf: leaf.node, ctx: g.ctx, batch: &column.Batch{}}
+	c.reader.Open(g, leaf.node, g.chunk(leaf), g.NumRows)
 	return c
 }
 
-func convert[Stored, Wide any](c *cursor, read func(int64, []Stored, []int16, []int16) (int64, int, error),
-	into *[]Wide, widen func(Stored) Wide,
-) {
-	stored, wide := make([]Stored, len(c.definitions)), make([]Wide, len(c.definitions))
-	*into = wide
-	c.readBatch = func() (int64, int, error) {
-		entries, values, err := read(int64(len(stored)), stored, c.definitions, c.repetitions)
-		for i, value := range stored[:values] {
-			wide[i] = widen(value)
-		}
-		return entries, values, err
-	}
-}
-
-func int96Microseconds(v parquet.Int96) int64 {
-	const julianEpoch, microsecondsPerDay = 2440588, 86400e6
-	day := int64(binary.LittleEndian.Uint32(v[8:])) - julianEpoch
-	return day*microsecondsPerDay + int64(binary.LittleEndian.Uint64(v[:8]))/1000
-}
-
-// more reports whether an entry is left. It may invalidate earlier texts.
-func (c *cursor) more() bool { return c.entry < c.entries || c.refill() }
+// more reports whether an entry is left. It may invalidate earlier values.
+func (c *cursor) more() bool { return c.entry < len(c.batch.Def) || c.refill() }
 
 func (c *cursor) refill() bool {
-	entries, values, err := c.readBatch()
-	if err == nil {
-		err = c.reader.Err()
-	}
-	if err != nil {
+	batch, err := c.reader.Next(c.ctx)
+	if failure, ok := errors.AsType[column.ReadError](err); ok {
+		panic(failure)
+	} else if err != nil {
 		c.fail(err)
 	}
-	for _, level := range c.definitions[:entries] {
-		if level == c.leaf.present {
-			values--
-		}
+	if batch != nil {
+		c.batch, c.entry, c.value = batch, 0, 0
 	}
-	if values != 0 {
-		c.fail("a page has too few values")
-	}
-	c.entry, c.entries, c.value = 0, int(entries), 0
-	return entries > 0
+	return batch != nil
 }
 
 func (c *cursor) fail(cause any) {
-	panic(fmt.Sprintf("column %s: %v", c.reader.Descriptor().Path(), cause))
+	panic(fmt.Sprintf("column %s: %v", strings.Join(c.leaf.Path(), "."), cause))
 }
 
 // level is the current entry's definition level.
-func (c *cursor) level() int16 {
+func (c *cursor) level() uint8 {
 	if !c.more() {
 		c.fail("it has too few rows")
 	}
-	return c.definitions[c.entry]
+	return c.batch.Def[c.entry]
 }
 
-// continues reports whether the current entry belongs to the same list or map as the last.
-func (c *cursor) continues(repeats int16) bool { return c.more() && c.repetitions[c.entry] >= repeats }
+// continues reports whether the current entry extends a list or a map at the given depth.
+func (c *cursor) continues(depth uint8) bool {
+	return c.leaf.MaxRep > 0 && c.more() && c.batch.Rep[c.entry] >= depth
+}
 
-// next passes the current entry and returns the index of its value, or -1 for a null.
-func (c *cursor) next() int {
+// next passes the current entry and returns its plain bytes, which are empty for a null.
+func (c *cursor) next() []byte {
 	level := c.level()
-	c.entry++
-	if level != c.leaf.present {
-		return -1
-	}
-	c.value++
-	return c.value - 1
-}
-
-func (c *cursor) skipRows(rows int) {
-	for range rows {
-		for c.next(); c.continues(1); {
-			c.next()
-		}
-	}
-}
-
-// text passes the current entry and returns its bytes, which are empty for a null.
-func (c *cursor) text() []byte {
-	i := c.next()
-	if i < 0 {
+	if c.entry++; level != c.leaf.MaxDef {
 		return nil
 	}
-	if c.texts == nil {
-		c.fail("it does not hold text")
+	if c.value++; c.batch.Indexed {
+		return c.reader.Dictionary.At(int(c.batch.Indices[c.value-1]))
 	}
-	return c.texts[i]
+	return c.batch.Values.At(c.value - 1)
 }
 
-// within yields once for each row in which parent is not null, and the caller passes that row.
-func (g *Group) within(parent *Field, c *cursor) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for row := range g.Rows() {
-			if c.level() < parent.present {
-				c.entry++
-			} else if !yield(row) {
-				return
+// skipAbsent passes the rows in which a field above the leaf is null, and counts them.
+func (c *cursor) skipAbsent(field *Field) (rows int) {
+	for present := field.present(); c.more(); {
+		for i, level := range c.batch.Def[c.entry:] {
+			if level >= present {
+				c.entry += i
+				return rows + i
 			}
 		}
-		if c.more() {
-			c.fail("it has too many rows")
+		rows, c.entry = rows+len(c.batch.Def)-c.entry, len(c.batch.Def)
+	}
+	return rows
+}
+
+// skipRows passes rows that hold nothing of the field being read, so each is one null.
+func (c *cursor) skipRows(rows int) {
+	for rows > 0 {
+		c.level()
+		count := min(rows, len(c.batch.Def)-c.entry)
+		if column.Count(c.batch.Def[c.entry:][:count], c.leaf.MaxDef) > 0 {
+			c.fail("it has a value where its parent is null")
 		}
+		c.entry, rows = c.entry+count, rows-count
+	}
+}
+
+// within yields the number of each row in which parent is not null, and the caller passes that row.
+func (c *cursor) within(parent *Field) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for row := c.skipAbsent(parent); c.more() && yield(row); row += 1 + c.skipAbsent(parent) {
+		}
+	}
+}
+
+func (c *cursor) need(kinds ...format.Physical) {
+	if !slices.Contains(kinds, c.leaf.Physical) {
+		c.fail(fmt.Sprintf("it should not be of type %s", c.leaf.Physical))
+	}
+}
+
+// integer reads a plain INT32 or INT64. A null is zero.
+func integer(plain []byte) int64 {
+	switch len(plain) {
+	case 4:
+		return int64(int32(binary.LittleEndian.Uint32(plain)))
+	case 8:
+		return int64(binary.LittleEndian.Uint64(plain))
+	default:
+		return 0
 	}
 }
 
@@ -171,10 +132,11 @@ func (g *Group) within(parent *Field, c *cursor) iter.Seq[int] {
 // bytes are valid until the next step.
 func (g *Group) Texts(parent, leaf *Field) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		c := g.cursor(leaf.leaves()[0])
+		c := g.cursor(leaf)
 		defer c.reader.Close()
-		for range g.within(parent, c) {
-			if !yield(c.text()) {
+		c.need(format.ByteArray)
+		for range c.within(parent) {
+			if !yield(c.next()) {
 				return
 			}
 		}
@@ -183,17 +145,12 @@ func (g *Group) Texts(parent, leaf *Field) iter.Seq[[]byte] {
 
 // Integers returns an integer member for each row in which its parent is not null. A null is zero.
 func (g *Group) Integers(parent, leaf *Field) []int64 {
-	c := g.cursor(leaf.leaves()[0])
+	c := g.cursor(leaf)
 	defer c.reader.Close()
+	c.need(format.Int32, format.Int64)
 	integers := make([]int64, 0, g.Rows())
-	for range g.within(parent, c) {
-		if i := c.next(); i < 0 {
-			integers = append(integers, 0)
-		} else if c.integers == nil {
-			c.fail("it does not hold integers")
-		} else {
-			integers = append(integers, c.integers[i])
-		}
+	for range c.within(parent) {
+		integers = append(integers, integer(c.next()))
 	}
 	return integers
 }
@@ -203,19 +160,23 @@ func (g *Group) Integers(parent, leaf *Field) []int64 {
 func (g *Group) Maps(parent, field *Field) iter.Seq[PackedMap] {
 	return func(yield func(PackedMap) bool) {
 		if field.shape != mapShape || len(field.leaves()) != 2 {
-			panic(fmt.Sprintf("column %s is not a map of texts", field.name))
+			panic(fmt.Sprintf("column %s is not a map of texts", field.node.Name))
 		}
 		keys, values := g.cursor(field.children[0]), g.cursor(field.children[1])
 		defer keys.reader.Close()
 		defer values.reader.Close()
 		var packed PackedMap
 		done := 0
-		for row := range g.within(parent, keys) {
+		for row := range keys.within(parent) {
 			values.skipRows(row - done)
 			done, packed = row+1, packed[:0]
 			for more := true; more; {
-				if keys.level() > field.present {
-					packed = packed.append(keys.text()).append(values.text())
+				if keys.level() > field.present() {
+					keys.need(format.ByteArray)
+					if values.level() == values.leaf.MaxDef { // a column of only nulls may have any type
+						values.need(format.ByteArray)
+					}
+					packed = packed.append(keys.next()).append(values.next())
 				} else {
 					keys.next()
 					values.next()

@@ -3,10 +3,7 @@ package columnar
 import (
 	"slices"
 
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/schema"
-
-	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/conform/format"
 )
 
 type shape uint8
@@ -21,39 +18,23 @@ const (
 // Field is a node of a file's schema. Lists and maps are known by their shape, since writers name
 // their inner levels differently. Child and Select accept a nil Field.
 type Field struct {
-	name     string
+	node     *format.Node
 	shape    shape
 	children []*Field
-	present  int16 // the definition level from which it is not null
-	repeats  int16 // the repetition level that continues a list or a map
-	column   int   // of a leaf
-	logical  schema.LogicalType
 }
 
 // newField returns nil for a node that no action uses, such as an empty struct.
-func newField(columns *schema.Schema, node schema.Node, present, repeats int16, depth int) *Field {
-	if depth > 4*delta.MaxSchemaDepth {
-		panic("its schema is nested too deeply")
-	}
-	if depth > 0 && node.RepetitionType() != parquet.Repetitions.Required {
-		present++
-	}
-	field := &Field{name: node.Name(), present: present, logical: node.LogicalType()}
-	group, ok := node.(*schema.GroupNode)
-	if !ok {
-		field.column = columns.ColumnIndexByNode(node)
+func newField(node *format.Node) *Field {
+	field := &Field{node: node}
+	if node.Physical != format.Group {
 		return field
 	}
-	if depth > 0 && group.NumFields() == 1 && isRepeated(group.Field(0)) {
-		field.repeats = repeats + 1
-		return field.holding(newField(columns, group.Field(0), present, field.repeats, depth+1))
+	if len(node.Children) == 1 && node.Children[0].Repetition == format.Repeated {
+		return field.holding(newField(node.Children[0]))
 	}
 	field.shape = structShape
-	for i := range group.NumFields() {
-		if isRepeated(group.Field(i)) {
-			continue
-		}
-		if child := newField(columns, group.Field(i), present, repeats, depth+1); child != nil {
+	for _, member := range node.Children {
+		if child := newField(member); child != nil && member.Repetition != format.Repeated {
 			field.children = append(field.children, child)
 		}
 	}
@@ -63,17 +44,14 @@ func newField(columns *schema.Schema, node schema.Node, present, repeats int16, 
 	return field
 }
 
-func isRepeated(node schema.Node) bool { return node.RepetitionType() == parquet.Repetitions.Repeated }
-
 // holding makes f a list or a map of the repeated entry.
 func (f *Field) holding(entry *Field) *Field {
-	_, isList := f.logical.(schema.ListLogicalType)
 	switch {
 	case entry == nil:
 		return nil
-	case len(entry.children) == 2 && !isList:
+	case len(entry.children) == 2 && f.node.Annotation.Kind != format.List:
 		f.shape, f.children = mapShape, entry.children
-	case len(entry.children) == 1 && entry.name != "array":
+	case len(entry.children) == 1 && entry.node.Name != "array":
 		f.shape, f.children = listShape, entry.children
 	default:
 		f.shape, f.children = listShape, []*Field{entry}
@@ -81,12 +59,15 @@ func (f *Field) holding(entry *Field) *Field {
 	return f
 }
 
+// present is the definition level from which the field is not null.
+func (f *Field) present() uint8 { return f.node.MaxDef }
+
 // Child finds a member of a struct. It returns nil if there is none.
 func (f *Field) Child(name string) *Field {
 	if f == nil || f.shape != structShape {
 		return nil
 	}
-	if i := slices.IndexFunc(f.children, func(child *Field) bool { return child.name == name }); i >= 0 {
+	if i := slices.IndexFunc(f.children, func(child *Field) bool { return child.node.Name == name }); i >= 0 {
 		return f.children[i]
 	}
 	return nil

@@ -1,24 +1,23 @@
 // Package columnar reads chosen columns of a checkpoint's Parquet files, by name, as cursors over
 // values or as JSON records. It fetches only those columns, in few requests.
 //
-// Cursors and records report corrupt data by panicking, as arrow-go itself does for some pages. Every
-// goroutine that uses them defers Recover.
+// Corrupt data is reported by panicking, which keeps error checks out of the inner loops. Every
+// goroutine that decodes defers Recover.
 package columnar
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -26,18 +25,20 @@ const (
 	wholeFileSize  = 1 << 20   // a file up to this size takes one request
 	usualTailSize  = 128 << 10 // of a larger file; most footers fit
 	trailerSize    = 8
-	maxFooterSize  = 64 << 20
 	bridgedGap     = 256 << 10 // unwanted bytes that cost less than another request
 	requestSize    = 16 << 20
 	parallelRanges = 8
-	chunkSlack     = 100 // arrow-go reads this far past the chunks of old parquet-mr
 	// Every row names another file, so no honest checkpoint compresses this well.
 	maxRowsPerByte = 16
 )
 
-// Recover turns a panic into an error that matches delta.ErrInvalidLog.
+// Recover turns a panic into an error, which matches delta.ErrInvalidLog unless a read failed.
 func Recover(err *error) {
-	if cause := recover(); cause != nil {
+	switch cause := recover().(type) {
+	case nil:
+	case column.ReadError:
+		*err = cause.Err
+	default:
 		*err = fmt.Errorf("%w: %v", delta.ErrInvalidLog, cause)
 	}
 }
@@ -60,7 +61,7 @@ type OpenFile interface {
 type File struct {
 	source Source
 	tail   span
-	footer *metadata.FileMetaData
+	footer *format.File
 	root   *Field
 }
 
@@ -74,7 +75,7 @@ func Open(ctx context.Context, source Source) (_ *File, err error) {
 	defer Recover(&err)
 	size := source.Size
 	if size <= trailerSize {
-		panic("it is too short to be Parquet")
+		panic(conform.ErrNotParquet)
 	}
 	f := &File{source: source}
 	tailSize := size
@@ -84,14 +85,14 @@ func Open(ctx context.Context, source Source) (_ *File, err error) {
 	if err := f.readTail(ctx, tailSize); err != nil {
 		return nil, err
 	}
-	trailer := f.tail.data[tailSize-trailerSize:]
-	footerSize := int64(binary.LittleEndian.Uint32(trailer)) + trailerSize
-	switch {
-	case !bytes.HasSuffix(trailer, []byte("PAR1")) || footerSize > size:
-		panic("it does not end like Parquet, so it may be truncated")
-	case footerSize > maxFooterSize:
-		panic(fmt.Sprintf("its footer is larger than the limit of %d MiB", maxFooterSize>>20))
-	case footerSize > tailSize:
+	footerSize, err := conform.FooterLength(f.tail.data[tailSize-trailerSize:])
+	if refusal := (*conform.InputError)(nil); errors.As(err, &refusal) {
+		panic(refusal.Cause) // the remedy is meant for data files
+	}
+	if footerSize > size {
+		panic(conform.ErrNotParquet)
+	}
+	if footerSize > tailSize {
 		if err := f.readTail(ctx, footerSize); err != nil {
 			return nil, err
 		}
@@ -116,10 +117,13 @@ func (f *File) fetch(ctx context.Context, into span) error {
 }
 
 func (f *File) parseFooter(encoded []byte) {
-	f.footer = must(metadata.NewFileMetaData(encoded, nil))
-	f.footer.SetSourceFileSize(f.source.Size)
-	f.footer.WriterVersion() // computed on first use, which must not be concurrent
-	f.root = newField(f.footer.Schema, f.footer.Schema.Root(), 0, 0, 0)
+	var err error
+	if f.footer, err = format.DecodeFile(encoded); err != nil {
+		panic(err)
+	}
+	if f.root = newField(f.footer.Root); f.root == nil {
+		panic("it has no columns")
+	}
 	var rows int64
 	for _, group := range f.footer.RowGroups {
 		if group.NumRows < 0 || group.NumRows > f.source.Size*maxRowsPerByte-rows {
@@ -132,26 +136,22 @@ func (f *File) parseFooter(encoded []byte) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // Weight estimates the bytes of memory that the file takes.
-func (f *File) Weight() int64 { return int64(len(f.tail.data) + 8*f.footer.Size()) }
+func (f *File) Weight() int64 {
+	return int64(len(f.tail.data) + 400*len(f.footer.Leaves)*(1+f.Groups()))
+}
 
 // Field finds a top-level column. It returns nil if there is none.
 func (f *File) Field(name string) *Field { return f.root.Child(name) }
 
 // Groups counts the row groups.
-func (f *File) Groups() int { return f.footer.NumRowGroups() }
+func (f *File) Groups() int { return len(f.footer.RowGroups) }
 
 // Group is one row group, ready to be decoded. Its cursors may be used concurrently.
 type Group struct {
-	file   *File
-	reader *file.RowGroupReader
+	file *File
+	format.RowGroup
+	ctx    context.Context
 	spans  []span
 	opened OpenFile
 }
@@ -159,12 +159,8 @@ type Group struct {
 // Group prepares to read the given fields, of which any may be nil, from one row group.
 func (f *File) Group(ctx context.Context, index int, fields ...*Field) (_ *Group, err error) {
 	defer Recover(&err)
-	g := &Group{file: f, spans: []span{f.tail}}
-	properties := parquet.NewReaderProperties(nil)
-	properties.BufferedStreamEnabled = true
-	g.reader = must(file.NewParquetReader(io.NewSectionReader(g, 0, f.source.Size),
-		file.WithMetadata(f.footer), file.WithReadProps(properties))).RowGroup(index)
-	if f.tail.offset == 0 {
+	g := &Group{file: f, RowGroup: f.footer.RowGroups[index], ctx: ctx, spans: []span{f.tail}}
+	if f.tail.offset == 0 || g.NumRows == 0 {
 		return g, nil
 	}
 	if f.source.Open == nil {
@@ -179,16 +175,8 @@ func (g *Group) prefetch(ctx context.Context, fields []*Field) error {
 	var wanted []extent
 	for _, field := range fields {
 		for _, leaf := range field.leaves() {
-			chunk := must(g.reader.MetaData().ColumnChunk(leaf.column))
-			start := chunk.DataPageOffset()
-			if dictionary := chunk.DictionaryPageOffset(); dictionary > 0 {
-				start = min(start, dictionary)
-			}
-			length := chunk.TotalCompressedSize()
-			if start < 0 || length < 0 || length > g.file.source.Size-start {
-				panic("a column lies outside the file")
-			}
-			wanted = append(wanted, extent{start, min(start+length+chunkSlack, g.file.tail.offset)})
+			chunk := g.chunk(leaf)
+			wanted = append(wanted, extent{chunk.Offset, min(chunk.Offset+chunk.Size, g.file.tail.offset)})
 		}
 	}
 	slices.SortFunc(wanted, func(a, b extent) int { return cmp.Compare(a.start, b.start) })
@@ -226,14 +214,24 @@ func (g *Group) ReadAt(p []byte, offset int64) (int, error) {
 	return len(p), nil
 }
 
+func (g *Group) chunk(leaf *Field) *format.Chunk {
+	if g.NumRows == 0 {
+		return &format.Chunk{} // writers give these all sorts of offsets
+	}
+	chunk := &g.Chunks[leaf.node.First]
+	if chunk.Offset < 0 || chunk.Size < 0 || chunk.Size > g.file.source.Size-chunk.Offset {
+		panic("a column lies outside the file")
+	}
+	return chunk
+}
+
 // Rows counts the group's rows.
-func (g *Group) Rows() int { return int(g.reader.NumRows()) }
+func (g *Group) Rows() int { return int(g.NumRows) }
 
 // Bytes estimates the total length of a leaf's values.
 func (g *Group) Bytes(leaf *Field) int {
 	const bestCompression = 16 // keeps a false footer from sizing a buffer
-	chunk := must(g.reader.MetaData().ColumnChunk(leaf.column))
-	return int(max(0, min(chunk.TotalUncompressedSize(), g.file.source.Size*bestCompression)))
+	return int(max(0, min(g.chunk(leaf.leaves()[0]).UncompressedSize, g.file.source.Size*bestCompression)))
 }
 
 // Close releases the file.

@@ -1,38 +1,37 @@
 package columnar
 
 import (
+	"cmp"
+	"encoding/binary"
 	"iter"
 	"math"
 	"math/big"
 	"strconv"
 	"time"
 
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
 // Records yields a field as JSON for each row in which it is not null, as {"name":value}, which for
 // a top-level column is a line of a commit. The number counts the earlier rows in which parent is
-// not null; a nil parent stands for the row. The bytes are valid until the next step.
+// not null, or the earlier records if it is nil. The bytes are valid until the next step.
 func (g *Group) Records(parent, field *Field) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		if field == nil {
 			return
 		}
-		if parent == nil {
-			parent = g.file.root
-		}
+		parent = cmp.Or(parent, field)
 		// Only one column is decoded until a record turns up.
-		first := g.cursor(field.leaves()[0])
+		first := g.cursor(field)
 		defer first.reader.Close()
 		var root *assembler
 		var record []byte
 		ordinal, done := -1, 0
-		for row := range g.within(parent, first) {
-			if ordinal++; first.level() < field.present {
+		for row := range first.within(parent) {
+			if ordinal++; first.level() < field.present() {
 				first.entry++
 				continue
 			}
@@ -62,9 +61,9 @@ type assembler struct {
 }
 
 func (g *Group) assembler(field *Field, first *cursor) *assembler {
-	a := &assembler{Field: field, label: append(appendText(nil, []byte(field.name)), ':')}
+	a := &assembler{Field: field, label: append(appendText(nil, []byte(field.node.Name)), ':')}
 	switch {
-	case field == first.leaf:
+	case field.node == first.leaf:
 		a.cursors = []*cursor{first}
 	case field.shape == leafShape:
 		a.cursors = []*cursor{g.cursor(field)}
@@ -86,7 +85,7 @@ func (a *assembler) close() {
 func (a *assembler) appendValue(out []byte) ([]byte, bool) {
 	first := a.cursors[0]
 	level := first.level()
-	if level < a.present {
+	if level < a.present() {
 		a.skipEntry()
 		return append(out, "null"...), false
 	}
@@ -106,12 +105,12 @@ func (a *assembler) appendValue(out []byte) ([]byte, bool) {
 	if a.shape == mapShape {
 		brackets = "{}"
 	}
-	if level == a.present {
+	if level == a.present() {
 		a.skipEntry()
 		return append(out, brackets...), true
 	}
 	out = append(out, brackets[0])
-	for more := true; more; more = first.continues(a.repeats) {
+	for more := true; more; more = first.continues(a.node.MaxRep + 1) {
 		for _, member := range a.members {
 			out, _ = member.appendValue(out)
 			out = append(out, ':')
@@ -138,29 +137,38 @@ func closeWith(out []byte, bracket byte) []byte {
 
 // appendValue spells a value as statistics do. One that JSON cannot hold is null.
 func (c *cursor) appendValue(out []byte) ([]byte, bool) {
-	i := c.next()
-	if decimal, ok := c.leaf.logical.(schema.DecimalLogicalType); ok {
-		return c.appendDecimal(out, i, int(decimal.Scale())), true
+	plain, annotation := c.next(), c.leaf.Annotation
+	switch kind := c.leaf.Physical; {
+	case annotation.Kind == format.Decimal:
+		return c.appendDecimal(out, plain), true
+	case kind == format.Boolean:
+		return strconv.AppendBool(out, plain[0] != 0), true
+	case kind == format.Int32 || kind == format.Int64:
+		return appendInteger(out, integer(plain), annotation), true
+	case kind == format.Int96:
+		const julianEpoch, secondsPerDay = 2440588, 86400
+		return appendTime(out, time.Unix((integer(plain[8:])-julianEpoch)*secondsPerDay, integer(plain[:8])), true), true
+	case kind == format.Float:
+		return appendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(plain))))
+	case kind == format.Double:
+		return appendFloat(out, math.Float64frombits(binary.LittleEndian.Uint64(plain)))
 	}
-	switch {
-	case c.integers != nil:
-		return c.appendInteger(out, c.integers[i]), true
-	case c.texts != nil:
-		if quoted, err := jsontext.AppendQuote(out, []byte(c.texts[i])); err == nil {
-			return quoted, true
-		} else if _, isText := c.leaf.logical.(schema.StringLogicalType); isText && !c.isBound() {
-			c.fail("it holds text that is not UTF-8")
-		}
-	case !math.IsNaN(c.floats[i]) && !math.IsInf(c.floats[i], 0):
-		return strconv.AppendFloat(out, c.floats[i], 'g', -1, 64), true
+	quoted, err := jsontext.AppendQuote(out, plain)
+	if (err != nil || annotation.Kind != format.String) && c.isBound() {
+		return append(out, "null"...), false
+	} else if err != nil {
+		c.fail("it holds text that is not UTF-8")
 	}
-	return append(out, "null"...), false
+	return quoted, true
 }
 
 // isBound reports whether the column is a statistic, which may be left out.
 func (c *cursor) isBound() bool {
-	path := c.reader.Descriptor().ColumnPath()
-	return len(path) > 1 && path[1] == "stats_parsed"
+	node := c.leaf
+	for node != nil && node.Name != "stats_parsed" {
+		node = node.Parent
+	}
+	return node != nil
 }
 
 func appendText(out, text []byte) []byte {
@@ -168,40 +176,40 @@ func appendText(out, text []byte) []byte {
 	return out
 }
 
-func (c *cursor) appendDecimal(out []byte, i, scale int) []byte {
-	unscaled := new(big.Int)
-	if c.integers != nil {
-		unscaled.SetInt64(c.integers[i])
-	} else if stored := c.texts[i]; unscaled.SetBytes(stored).BitLen() == 8*len(stored) && len(stored) > 0 {
-		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(stored))))
+func appendFloat(out []byte, number float64) ([]byte, bool) {
+	if math.IsNaN(number) || math.IsInf(number, 0) {
+		return append(out, "null"...), false
 	}
-	if scale < 0 || scale > delta.MaxPrecision {
-		c.fail("its decimal scale is out of range")
+	return strconv.AppendFloat(out, number, 'g', -1, 64), true
+}
+
+func (c *cursor) appendDecimal(out, plain []byte) []byte {
+	const longest = 32
+	scale := int(c.leaf.Annotation.Scale)
+	if scale < 0 || scale > delta.MaxPrecision || len(plain) > longest {
+		c.fail("its decimals are out of range")
+	}
+	unscaled := new(big.Int)
+	if c.leaf.Physical == format.Int32 || c.leaf.Physical == format.Int64 {
+		unscaled.SetInt64(integer(plain))
+	} else if unscaled.SetBytes(plain); len(plain) > 0 && int8(plain[0]) < 0 {
+		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(plain))))
 	}
 	return append(out, delta.FormatValue(delta.Type{Kind: delta.Decimal, Scale: scale}, delta.Value{Unscaled: unscaled})...)
 }
 
-func (c *cursor) appendInteger(out []byte, number int64) []byte {
-	switch logical := c.leaf.logical.(type) {
-	case schema.DateLogicalType:
+func appendInteger(out []byte, number int64, annotation format.Annotation) []byte {
+	switch {
+	case annotation.Kind == format.Date:
 		return strconv.AppendQuote(out, delta.FormatValue(delta.Type{Kind: delta.Date}, delta.Value{Int: number}))
-	case schema.TimestampLogicalType:
-		moment := time.UnixMicro(number)
-		switch logical.TimeUnit() {
-		case schema.TimeUnitMillis:
-			moment = time.UnixMilli(number)
-		case schema.TimeUnitNanos:
-			moment = time.Unix(0, number)
-		}
-		return appendTime(out, moment, logical.IsAdjustedToUTC())
-	}
-	switch c.reader.Type() {
-	case parquet.Types.Int96:
-		return appendTime(out, time.UnixMicro(number), true)
-	case parquet.Types.Boolean:
-		return strconv.AppendBool(out, number != 0)
-	default:
+	case annotation.Kind != format.Timestamp:
 		return strconv.AppendInt(out, number, 10)
+	case annotation.Unit == format.Millis:
+		return appendTime(out, time.UnixMilli(number), annotation.UTC)
+	case annotation.Unit == format.Nanos:
+		return appendTime(out, time.Unix(0, number), annotation.UTC)
+	default:
+		return appendTime(out, time.UnixMicro(number), annotation.UTC)
 	}
 }
 
