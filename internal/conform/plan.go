@@ -136,8 +136,7 @@ func (p *Plan) isUnchanged() bool {
 // sameChildren compares schemas, leaving out the names that make no difference to a reader's types.
 func sameChildren(stored, out *format.Node) bool {
 	return slices.EqualFunc(stored.Children, out.Children, func(s, o *format.Node) bool {
-		anyName := out.Annotation.Kind == format.Map ||
-			s.Name == "item" && out.Repetition == format.Repeated && out.Parent.Annotation.Kind == format.List
+		anyName := out.Annotation.Kind == format.Map || out.Repetition == format.Repeated && out.Parent.Annotation.Kind == format.List
 		annotation := s.Annotation
 		if out.Annotation.Kind == format.Map { // old writers mark the middle level too
 			annotation = o.Annotation

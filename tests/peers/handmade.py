@@ -55,7 +55,12 @@ class Table:
         self.path = Path(path)
         (self.path / "_delta_log").mkdir(parents=True)
         self.version = self.files = 0
-        protocol = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": FEATURES, "writerFeatures": FEATURES}
+        protocol = {
+            "minReaderVersion": 3,
+            "minWriterVersion": 7,
+            "readerFeatures": FEATURES,
+            "writerFeatures": FEATURES,
+        }
         self.actions: list[Action] = [{"protocol": protocol}]
 
     def define(self, fields: list[Json], partition_by: Iterable[str] = (), mapping: str = "none") -> "Table":

@@ -58,7 +58,10 @@ class Column:
                 return {"type": "map", "keyType": inner[0], "valueType": inner[1], "valueContainsNull": True}
             case "struct":
                 fields = zip(self.children, inner, strict=True)
-                return {"type": "struct", "fields": [handmade.field(c.name, t, True, c.notes(mapped)) for c, t in fields]}
+                return {
+                    "type": "struct",
+                    "fields": [handmade.field(c.name, t, True, c.notes(mapped)) for c, t in fields],
+                }
         return self.kind
 
     def notes(self, mapped: bool) -> Action:
