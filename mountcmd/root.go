@@ -62,6 +62,7 @@ Try it with: deltamount demo`,
 		newMountCommand(),
 		newUnmountCommand(),
 		newStatusCommand(),
+		newWarmCommand(),
 		newDemoCommand(),
 		newVersionCommand(),
 	)

@@ -43,25 +43,29 @@ type tableRun struct {
 // withTable is withEnvironment for such a command. run gets the other arguments.
 func withTable(command *cobra.Command, run func(ctx context.Context, r *tableRun, args []string) error) *cobra.Command {
 	return withEnvironment(command, func(ctx context.Context, env *environment, args []string) error {
-		root, err := locateTable(args[0])
-		if err == nil {
-			r := &tableRun{environment: env}
-			defer r.endPhase()
-			r.table = &tableop.Table{
-				Stores: env.stores, Log: deltaread.NewLog(env.stores, root, env.logCache),
-				Options: parquetwrite.Options{Logger: env.logger}, Track: r.track,
-			}
-			if account, err := user.Current(); err == nil {
-				r.table.User = account.Username
-			}
-			err = run(ctx, r, args[1:])
-		}
-		if err != nil {
-			// Names and values from a table or an input may be in it.
-			return errors.New(rowformat.PrintableLines(err.Error()))
-		}
-		return nil
+		return runOnTable(ctx, env, args, run)
 	})
+}
+
+func runOnTable(ctx context.Context, env *environment, args []string, run func(context.Context, *tableRun, []string) error) error {
+	root, err := locateTable(args[0])
+	if err == nil {
+		r := &tableRun{environment: env}
+		defer r.endPhase()
+		r.table = &tableop.Table{
+			Stores: env.stores, Log: deltaread.NewLog(env.stores, root, env.logCache),
+			Options: parquetwrite.Options{Logger: env.logger}, Track: r.track,
+		}
+		if account, err := user.Current(); err == nil {
+			r.table.User = account.Username
+		}
+		err = run(ctx, r, args[1:])
+	}
+	if err != nil {
+		// Names and values from a table or an input may be in it.
+		return errors.New(rowformat.PrintableLines(err.Error()))
+	}
+	return nil
 }
 
 func (r *tableRun) track(phase string, total int64, unit string) func(int64) {

@@ -71,7 +71,7 @@ func Open(dir string, limitBytes int64) (*Cache, error) {
 		err = makePrivateDir(dir)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the cache directory (choose another with --cache-dir): %w", err)
+		return nil, err
 	}
 	c := &Cache{
 		dir:      dir,
