@@ -18,7 +18,7 @@ import (
 var oneCommit = map[string]int{"files": 1, "rows": 10}
 
 // largeFile is about 110 MB.
-var largeFile = map[string]int{"rows": 5_000_000}
+var largeFile = map[string]int{"rows": 5_500_000}
 
 func latestVersion(t *testing.T, daemon *harness.Daemon) string {
 	value := make([]byte, 20)

@@ -12,6 +12,13 @@ import (
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
+// logOnly is a table without data, with checkpoints that deltalake wrote at an interval.
+func logOnly(t *testing.T, files, versions, interval int) string {
+	table := generate(t, "log_only", map[string]int{"files": files, "versions": versions})
+	deltalake(t, "checkpoint", args{"path": table, "every": interval})
+	return table
+}
+
 // compareListing includes the daemon's start in our time.
 func compareListing(t *testing.T, job, table string, versions []int, target float64) {
 	compare(t, job, 5, func() result {
@@ -39,11 +46,11 @@ func countNames(t *testing.T, path string) int {
 }
 
 func TestListManyFiles(t *testing.T) {
-	table := generate(t, "log_only", map[string]int{"files": 1_000_000, "versions": 10})
+	table := logOnly(t, 1_000_000, 10, 10)
 	compareListing(t, "Start, mount and list 1,000,000 files", table, []int{9}, 2)
 }
 
 func TestListManyVersions(t *testing.T) {
-	table := generate(t, "log_only", map[string]int{"files": 2000, "versions": 2000})
+	table := logOnly(t, 2000, 2000, 100)
 	compareListing(t, "List 100 random versions of 2,000", table, rand.New(rand.NewPCG(1, 2)).Perm(2000)[:100], 5)
 }

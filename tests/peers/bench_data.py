@@ -91,44 +91,25 @@ def small_files(path: str, files: int, rows: int) -> None:
 
 
 def log_only(path: str, files: int, versions: int) -> None:
-    """A partitioned table with no data: files spread over versions, and up to twenty checkpoints."""
+    """A partitioned table with no data and no checkpoint, its files spread evenly over its versions."""
     log = Path(path, "_delta_log")
     log.mkdir(parents=True)
     random = np.random.default_rng(SEED)
-    protocol = {"minReaderVersion": 1, "minWriterVersion": 2}
     schema = json.dumps({"type": "struct", "fields": [*FIELDS, handmade.field("day", "integer")]})
-    metadata = {
-        "id": str(uuid.UUID(int=SEED)),
-        "format": {"provider": "parquet", "options": {}},
-        "schemaString": schema,
-    }
-    metadata |= {"partitionColumns": ["day"], "configuration": {}, "createdTime": 0}
-    adds = []
-    for number in range(files):
+    metadata = {"id": str(uuid.UUID(int=SEED)), "format": {"provider": "parquet", "options": {}}, "createdTime": 0}
+    metadata |= {"schemaString": schema, "partitionColumns": ["day"], "configuration": {}}
+
+    def add(number: int) -> handmade.Action:
         bounds = {"id": number * 1000, "fare": 0.5, "seats": 1}
         stats = {"numRecords": 1000, "minValues": bounds, "maxValues": bounds, "nullCount": dict.fromkeys(bounds, 0)}
         day = str(number * 1000 // files)
         name = f"day={day}/part-00000-{uuid.UUID(bytes=random.bytes(16))}-c000.snappy.parquet"
-        add = {"path": name, "partitionValues": {"day": day}, "size": 20_000 + number % 999}
-        adds.append(add | {"modificationTime": number, "dataChange": True, "stats": json.dumps(stats)})
+        entry = {"path": name, "partitionValues": {"day": day}, "size": 20_000 + number % 999}
+        return {"add": entry | {"modificationTime": number, "dataChange": True, "stats": json.dumps(stats)}}
 
-    texts = pa.map_(pa.string(), pa.string())
-    add_type = {"path": pa.string(), "partitionValues": texts, "size": pa.int64(), "modificationTime": pa.int64()}
-    add_type |= {"dataChange": pa.bool_(), "stats": pa.string(), "tags": texts}
-    metadata_type = {"id": pa.string(), "format": pa.struct({"provider": pa.string(), "options": texts})}
-    metadata_type |= {"schemaString": pa.string(), "partitionColumns": pa.list_(pa.string()), "configuration": texts}
-    remove_type = {"path": pa.string(), "deletionTimestamp": pa.int64(), "dataChange": pa.bool_()}
-    types = {"add": add_type, "remove": remove_type, "metaData": metadata_type | {"createdTime": pa.int64()}}
-    types["protocol"] = dict.fromkeys(protocol, pa.int32())
-    header = [{"protocol": protocol}, {"metaData": metadata}]
-    actions = header + [{"add": add} for add in adds]
-    checkpoint = pa.Table.from_pylist(actions, pa.schema({name: pa.struct(fields) for name, fields in types.items()}))
-
-    interval = max(100, versions // 20)
     for version in range(versions):
-        first, end = (len(header) + files * v // versions for v in (version, version + 1))
-        commit = [{"commitInfo": {"timestamp": version, "operation": "WRITE"}}, *actions[first if version else 0 : end]]
-        (log / f"{version:020}.json").write_text("".join(json.dumps(action) + "\n" for action in commit))
-        if version % interval == interval - 1 or version == versions - 1:
-            pq.write_table(checkpoint.slice(0, end), log / f"{version:020}.checkpoint.parquet")
-            (log / "_last_checkpoint").write_text(json.dumps({"version": version, "size": end}))
+        actions: list[handmade.Action] = [{"commitInfo": {"timestamp": version, "operation": "WRITE"}}]
+        if version == 0:
+            actions += [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}, {"metaData": metadata}]
+        actions += map(add, range(files * version // versions, files * (version + 1) // versions))
+        (log / f"{version:020}.json").write_text("".join(json.dumps(action) + "\n" for action in actions))

@@ -19,6 +19,16 @@ def list_files(path: str, versions: list[int]) -> int:
     return sum(len(DeltaTable(path, version=version).files()) for version in versions)
 
 
+def checkpoint(path: str, every: int) -> int:
+    """Write the checkpoints that a table lacks at an interval."""
+    log = Path(path, "_delta_log")
+    versions = range(every - 1, len(list(log.glob("*.json"))), every)
+    for version in versions:
+        if not (log / f"{version:020}.checkpoint.parquet").exists():
+            DeltaTable(path, version=version).create_checkpoint()
+    return len(versions)
+
+
 def append(path: str, file: str, times: int, partition_by: list[str] | None, storage: Options) -> int:
     table = DeltaTable(path, storage_options=storage)
     for _ in range(times):
@@ -56,7 +66,7 @@ def to_csv(path: str, output: str) -> str:
 
 
 JOBS: dict[str, Callable[..., object]] = {
-    job.__name__: job for job in (list_files, append, scan, history, delete, restore, to_csv)
+    job.__name__: job for job in (list_files, checkpoint, append, scan, history, delete, restore, to_csv)
 }
 
 
