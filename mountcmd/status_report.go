@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/deltamount/deltamount/internal/rowformat"
 	"github.com/deltamount/deltamount/parquetwrite/inbox"
 )
 
@@ -61,7 +62,7 @@ func (r statusReport) String() string {
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
 		for i, cell := range cells {
-			cells[i] = printable(cell)
+			cells[i] = rowformat.Printable(cell)
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
@@ -93,7 +94,7 @@ func (r statusReport) String() string {
 
 	for _, table := range r.Drops {
 		list := func(kind string, drops []inbox.FileStatus, count int) {
-			heading(kind+" in "+printable(table.Table), count)
+			heading(kind+" in "+rowformat.Printable(table.Table), count)
 			for _, drop := range drops {
 				row("", drop.Name, byteSize(drop.Size).String(), strings.TrimSpace(humanize.Time(drop.Time)+"  "+oneLine(drop.Reason)))
 			}
@@ -119,16 +120,3 @@ func (r statusReport) String() string {
 }
 
 func oneLine(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", " ") }
-
-// printable escapes what a terminal would act on, since names come from other users and from logs.
-func printable(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if strconv.IsGraphic(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
-}

@@ -72,6 +72,7 @@ func (r *tableRun) track(phase string, total int64, unit string) func(int64) {
 	r.endPhase()
 	bar := newProgress(phase, total, unit)
 	r.bar = bar
+	_ = bar.RenderBlank()
 	return func(done int64) { _ = bar.Add64(done) } // the work matters more than its display
 }
 
@@ -118,15 +119,20 @@ func locateTable(text string) (storage.Location, error) {
 }
 
 func locateInMount(dir string) (storage.Location, error) {
+	notATable := fmt.Errorf("%s is not a table's own directory in the mount; to choose a version, use --version or --at", dir)
 	value := make([]byte, 64<<10)
 	length, err := unix.Getxattr(dir, fusefs.LocationXattr, value)
 	if errors.Is(err, fs.ErrNotExist) {
+		// A new table may go in a folder, but not in another table.
+		if info, err := os.Stat(filepath.Join(dir, "..", "table.json")); err == nil && !info.IsDir() {
+			return storage.Location{}, notATable
+		}
 		parent, err := locateInMount(filepath.Dir(dir))
 		return parent.Join(filepath.Base(dir)), err
 	}
 	_, versionErr := unix.Getxattr(dir, fusefs.VersionXattr, nil)
 	if errors.Is(err, unix.ENODATA) || versionErr == nil {
-		return storage.Location{}, fmt.Errorf("%s is not a table's own directory in the mount; to choose a version, use --version or --at", dir)
+		return storage.Location{}, notATable
 	} else if err != nil {
 		return storage.Location{}, &fs.PathError{Op: "getxattr", Path: dir, Err: err}
 	}

@@ -92,14 +92,17 @@ func (e *evolution) includeFile(in Input, footer *conform.Footer) error {
 	return err
 }
 
-func (tx *Transaction) addInputs(ctx context.Context, inputs []Input, partitionBy []string) error {
-	if err := tx.prepare(inputs, partitionBy); err != nil {
+func (tx *Transaction) addInputs(ctx context.Context, write Write) error {
+	if err := tx.prepare(write.Inputs, write.PartitionBy); err != nil {
 		return err
 	}
 	if err := tx.table.stores.CheckAtomicCreate(ctx, tx.table.Root()); err != nil {
 		return err
 	}
-	return forEach(ctx, inputs, func(ctx context.Context, input Input) error {
+	return forEach(ctx, write.Inputs, func(ctx context.Context, input Input) error {
+		if write.Progress != nil {
+			defer write.Progress()
+		}
 		return input.use(func(in Input, footer *conform.Footer) error {
 			file, err := tx.fit(in, footer)
 			if err != nil {

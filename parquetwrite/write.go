@@ -45,6 +45,8 @@ type Write struct {
 	// table that exists, it must be that table's partitioning.
 	PartitionBy []string
 	User        string
+	// Progress, if set, is called from any goroutine as each input is done.
+	Progress func()
 }
 
 // Write fits the inputs to the table, stores them and commits them. It fails with a *RefusedError,
@@ -87,7 +89,7 @@ func (t *Table) writeOnce(ctx context.Context, write Write) (Result, error) {
 			return Result{}, err
 		}
 	}
-	if err := tx.addInputs(ctx, write.Inputs, write.PartitionBy); err != nil {
+	if err := tx.addInputs(ctx, write); err != nil {
 		return Result{}, err
 	}
 	if replaces {

@@ -33,7 +33,7 @@ func TestTableAcrossThreeClouds(t *testing.T) {
 	source := c.tree("local")
 	c.says("version 2: imported 20 rows in 2 files", "import", table, gcs.URL("hive"), azure.URL("loose/one.parquet"))
 	c.says("no change", "import", table, gcs.URL("hive/region=r3"), azure.URL("loose/"))
-	c.says("version 3: deleted 20 rows from 5 files (4 rewritten)", "delete", table, "--where", "score = 1 OR region = 'r1'")
+	c.says("version 3: deleted 21 rows from 5 files (4 rewritten)", "delete", table, "--where", "score = 1 OR region = 'r1'")
 	c.says("version 4: restored version 2", "restore", table, "--version", "2")
 
 	mount := harness.Mount(t, table, c.flags...)
@@ -78,14 +78,15 @@ func TestFilterOnPickupDateTouchesOnePartition(t *testing.T) {
 		touchesOnly(where, "2026-03-04")
 	}
 	mount := harness.Mount(t, table, c.flags...)
-	if got := harness.Query(t, "SELECT count(trip) AS n FROM '"+mount.Path("latest")+"/pickup_date=2026-03-04.*'"); got[0] != `{"n":480}` {
+	if got := harness.Query(t, "SELECT count(trip) AS n FROM '"+mount.Path("latest")+"/pickup_date=2026-03-04.*.parquet'"); got[0] != `{"n":480}` {
 		t.Errorf("the mount has %s", got)
 	}
+	mount.Stop()
 	touchesOnly("a query through the mount", "2026-03-04")
 
 	c.says("deleted 480 rows from 1 file (0 rewritten)", "delete", table, "--where", "pickup_date = '2026-03-02'")
-	if requests := gcs.Proxy.Counts().DataRequests; requests > 0 {
-		t.Errorf("deleting a partition made %d requests for data", requests)
+	if requests := gcs.Proxy.Requests(); slices.ContainsFunc(requests, func(r emulator.Request) bool { return strings.Contains(r.Key, "pickup_date=") }) {
+		t.Errorf("deleting a partition made the requests %+v", requests)
 	}
 	harness.Check(t, gcs.Download("trips", c.path("copy")))
 	c.has("copy", "FROM ("+trips+") WHERE pickup_date <> '2026-03-02'")

@@ -79,9 +79,11 @@ func TestRestore(t *testing.T) {
 	c := newTableCLI(t)
 	const first, second = "SELECT i AS id FROM range(3) t(i)", "SELECT 'x' AS other, 1 AS p"
 	harness.WriteDelta(t, harness.DeltaWrite{Path: c.path("t"), SQL: first})
+	vacuumed, err := filepath.Glob(c.path("t/*.parquet"))
+	harness.Check(t, err)
 	then := time.Date(2026, 5, 1, 0, 0, 0, 0, time.UTC)
 	harness.Check(t, os.Chtimes(c.path("t", delta.LogDir, delta.CommitName(0)), then, then))
-	harness.WriteDelta(t, harness.DeltaWrite{Path: c.path("t"), SQL: second, Mode: "overwrite", SchemaMode: "overwrite", PartitionBy: []string{"p"}})
+	harness.WriteDelta(t, harness.DeltaWrite{Path: c.path("t"), SQL: second, Mode: "overwrite", SchemaMode: "overwrite"})
 	c.refuses("before the oldest version", "restore", "t", "--at", "2026-04-30")
 	c.refuses("at least one of", "restore", "t")
 	c.says("version 2: restored version 0; added 1 file, removed 1 file", "restore", "t", "--at", "2026-05-02")
@@ -94,8 +96,6 @@ func TestRestore(t *testing.T) {
 	c.says("id\n0\n1\n2", "cat", "copy", "--at", "2026-05-02", "--format", "csv")
 	c.refuses("overlap", "clone", "t", "t/inner")
 
-	vacuumed, err := filepath.Glob(c.path("t/*.parquet"))
-	harness.Check(t, err)
 	harness.Check(t, os.Remove(vacuumed[0]))
 	c.refuses(filepath.Base(vacuumed[0]), "restore", "t", "--version", "0")
 	c.has("t", second)

@@ -43,7 +43,9 @@ func (t *Table) Write(ctx context.Context, from Sources, streams []Stream, mode 
 			return Added{}, err
 		}
 	}
-	t.Track("writing", -1, "")
+	// With no total the display keeps moving while one large file is being written.
+	advance := t.Track("writing", -1, "files")
+	write.Progress = func() { advance(1) }
 	writer := parquetwrite.NewTable(t.Stores, t.Log, t.Options)
 	defer writer.Wait()
 	result, err := writer.Write(ctx, write)
@@ -87,8 +89,11 @@ func (s *stager) stage(ctx context.Context, from Sources, streams []Stream) ([]p
 	return slices.Concat(inputs...), err
 }
 
-// An Arrow stream starts with this marker, as do all its messages.
-var arrowStreamMagic = []byte{0xff, 0xff, 0xff, 0xff}
+// How the formats start. An encrypted Parquet file ends its mark with E.
+var (
+	arrowStreamMagic = []byte{0xff, 0xff, 0xff, 0xff}
+	parquetMagic     = []byte("PAR")
+)
 
 func (s *stager) stageFile(ctx context.Context, file source) ([]parquetwrite.Input, error) {
 	input := parquetwrite.Input{Name: file.at.String(), Path: file.at.Key, Partition: file.partition}
@@ -101,7 +106,7 @@ func (s *stager) stageFile(ctx context.Context, file source) ([]parquetwrite.Inp
 		switch data := io.NewSectionReader(local, 0, file.object.Size); {
 		case startsWith(data, ipc.Magic):
 			return s.stageArrowFile(ctx, input, data)
-		case !startsWith(data, arrowStreamMagic):
+		case startsWith(data, parquetMagic):
 			return []parquetwrite.Input{input}, nil
 		}
 	}
@@ -137,7 +142,7 @@ func (s *stager) stageStream(ctx context.Context, stream Stream, partition []par
 	in := bufio.NewReaderSize(pipe, 64<<10)
 	input := parquetwrite.Input{Name: stream.Name, Partition: partition}
 	for {
-		head, err := in.Peek(len(arrowStreamMagic))
+		head, err := in.Peek(len(ipc.Magic))
 		switch {
 		case err != nil && !errors.Is(err, io.EOF):
 			return nil, fmt.Errorf("%s: %w", stream.Name, err)
@@ -145,7 +150,7 @@ func (s *stager) stageStream(ctx context.Context, stream Stream, partition []par
 			return nil, fmt.Errorf("%s is empty", stream.Name)
 		case len(head) == 0:
 			return inputs, nil
-		case bytes.Equal(head, arrowStreamMagic):
+		case bytes.HasPrefix(head, arrowStreamMagic):
 			converted, err := s.spool(input, func(out io.Writer) error { return convertArrowStream(ctx, in, out, s.Options.Codec()) })
 			if err != nil {
 				return nil, err
@@ -153,8 +158,10 @@ func (s *stager) stageStream(ctx context.Context, stream Stream, partition []par
 			inputs = append(inputs, converted)
 		case len(inputs) > 0:
 			return nil, fmt.Errorf("%s has other data after its Arrow stream", stream.Name)
-		default:
+		case bytes.HasPrefix(head, parquetMagic), bytes.HasPrefix(head, ipc.Magic):
 			return s.stageCopy(ctx, input, in)
+		default:
+			return nil, fmt.Errorf("%s is neither Parquet nor Arrow IPC; convert CSV, JSON and Feather version 1 first", stream.Name)
 		}
 	}
 }

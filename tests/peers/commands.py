@@ -11,7 +11,6 @@ import deltalake
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import tables
 
@@ -49,8 +48,10 @@ def arrow_inputs(folder: str) -> str:
     """Save the same rows in many ways, and return their digest."""
     root, clean = Path(folder), clean_rows()
     pq.write_table(clean, root / "plain.parquet")
-    feather.write_feather(clean, root / "lz4.feather")
-    feather.write_feather(clean, root / "zstd.arrow", compression="zstd", chunksize=1)
+    for codec in ["lz4", "zstd"]:
+        options = pa.ipc.IpcWriteOptions(compression=codec)
+        with pa.ipc.new_file(root / f"{codec}.feather", clean.schema, options=options) as writer:
+            writer.write_table(clean, max_chunksize=3)
     write_stream(clean, root / "stream.arrows")
     write_stream(clean, root / "two-streams", copies=2)
     views = retyped(
