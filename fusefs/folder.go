@@ -30,6 +30,9 @@ func (m *mount) newFolder(at storage.Location) *folder {
 
 func (f *folder) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	f.mount.setDirAttr(&out.Attr, f.mount.started)
+	if f.mount.Inboxes != nil {
+		out.Mode |= uint32(f.mount.DropMode & 0o222) // whoever may drop may make a table
+	}
 	out.SetTimeout(nameLifetime(f.at))
 	return 0
 }

@@ -82,15 +82,16 @@ func Mount(mountPoint string, options Options) (*Server, error) {
 		Logger:          libraryLog,
 	}
 	fsOptions.MountOptions.Logger = libraryLog
-	server, err := fuse.NewServer(fs.NewNodeFS(m.root(), fsOptions), mountPoint, &fsOptions.MountOptions)
+	fileSystem := fs.NewNodeFS(m.root(), fsOptions)
+	if options.Observe != nil {
+		fileSystem = observed{fileSystem, options.Observe}
+	}
+	server, err := fuse.NewServer(fileSystem, mountPoint, &fsOptions.MountOptions)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
 	m.canMapDirect = func() bool { return server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0 }
-	if options.Observe != nil {
-		server.RecordLatencies(observer(options.Observe))
-	}
 	go server.Serve()
 	mounted := &Server{server, cancel}
 	if err := server.WaitMount(); err != nil {
@@ -122,10 +123,6 @@ func (m *mount) kernelSettings() fuse.MountOptions {
 		},
 	}
 }
-
-type observer func(operation string, took time.Duration)
-
-func (o observer) Add(operation string, took time.Duration) { o(operation, took) }
 
 // Wait returns once the file system is unmounted, by anyone, and its last request is answered.
 func (s *Server) Wait() {
