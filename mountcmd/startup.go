@@ -152,6 +152,7 @@ func (m *mount) attach(stateDir string) (err error) {
 		options.Observe = m.metrics.observeOperation
 	}
 	if m.server, err = fusefs.Mount(m.mountPoint, options); err != nil {
+		_, _ = clearDeadMount(m.mountPoint) // the first error is the cause
 		return fmt.Errorf("cannot mount on %s (%s): a container needs '--device /dev/fuse --cap-add SYS_ADMIN'", m.mountPoint, strings.TrimSpace(err.Error()))
 	}
 	go func() {

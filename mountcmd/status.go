@@ -113,7 +113,7 @@ func readStatus(mountPoint string, patience time.Duration) (status mountStatus, 
 	case errors.Is(err, unix.ENOTCONN), errors.Is(err, unix.ECONNABORTED):
 		return status, fmt.Errorf("%s is dead, %w", mountPoint, errDaemonGone)
 	case errors.Is(err, fs.ErrPermission):
-		return status, fmt.Errorf("only the owner of %s may see its status", mountPoint)
+		return status, fmt.Errorf("only the user who mounted %s may see its status", mountPoint)
 	case err != nil:
 		return status, err
 	}
