@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
@@ -27,7 +28,7 @@ func (r *reader) wantCalls(job string, want map[string]int) {
 }
 
 func TestRequestsToAStore(t *testing.T) {
-	large := checkpointedTable(t, 30_000)
+	large := checkpointedTable(t, 25_000)
 	want := describeFiles(open(t, large.Dir).latest())
 	emulator.EachCloud(t, func(t *testing.T, bucket *emulator.Bucket) {
 		log := upload(t, bucket, large)
@@ -61,17 +62,19 @@ func TestRequestsToAStore(t *testing.T) {
 }
 
 func TestLongLogIsListedInRanges(t *testing.T) {
-	const latest = 1100
-	bucket, table := emulator.New(t, storage.GCS), logtest.New(t).Create().Append(latest)
-	table.Next = 4000
-	table.Append(2)
+	deltaread.ShortenPages(t, 10)
+	bucket, table := emulator.New(t, storage.GCS), logtest.New(t).Create().Append(60)
+	writeCheckpoint(t, table.Dir, 10)
+	writeCheckpoint(t, table.Dir, 50)
 	log := upload(t, bucket, table)
 	want := open(t, table.Dir).refresh()
-	for _, hint := range []string{"", `{"version":4000}`, `{"version":3}`, `{"version":9000000000000000000}`} {
+	for hint, listings := range map[string]int{"": 2, `{"version":50}`: 5, `{"version":3}`: 2, `{"version":9000000000000000000}`: 17} {
 		check(t, log.stores.Replace(t.Context(), log.Root().Join(delta.LogDir, delta.LastCheckpointName), []byte(hint)))
-		versions := openWith(t, bucket.URL("t"), emulator.Config(bucket), ampleCache).refresh()
-		if wantVersions(t, versions, want.Latest(), want.All()...); !versions.HasCommit(4000) {
-			t.Errorf("missed a commit with the hint %q", hint)
+		fresh := openWith(t, bucket.URL("t"), emulator.Config(bucket), ampleCache)
+		versions := fresh.refresh()
+		wantVersions(t, versions, want.Latest(), want.All()...)
+		if calls := fresh.takeCalls(); calls["list"] != listings || !slices.Equal(versions.Checkpoints(), want.Checkpoints()) {
+			t.Errorf("with the hint %q: %v found the checkpoints %v", hint, calls, versions.Checkpoints())
 		}
 	}
 }
@@ -81,7 +84,7 @@ func TestStoreFaultIsNeitherHiddenNorKept(t *testing.T) {
 	writeCheckpoint(t, table.Dir, 2)
 	for skip := range 4 { // the listing, the first commit, the checkpoint, the last commit
 		log := upload(t, bucket, table)
-		bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Forbid, Skip: skip})
+		bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Deny, Skip: skip})
 		versions, err := log.Refresh(t.Context())
 		if err == nil {
 			_, err = versions.State(t.Context(), versions.Latest())

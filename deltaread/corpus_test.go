@@ -12,17 +12,6 @@ import (
 	"github.com/deltamount/deltamount/internal/testenv"
 )
 
-var corpusRefusals = map[string]string{
-	"delta-catalog-owned-preview":                                          "only the catalog knows",
-	"delta-deltalog-invalid-protocol-version":                              "reader version 99",
-	"delta-deltalog-state-reconstruction-from-checkpoint-missing-metadata": "the checkpoint has no metaData action",
-	"delta-deltalog-state-reconstruction-without-metadata":                 "the log has no metaData action",
-	"delta-versions-not-contiguous":                                        "commit 1 is missing",
-	"kernel-crc-malformed":                                                 "no commit and no checkpoint",
-	"kernel-table-with-geo":                                                "geospatial",
-	"rs-simple_table_features":                                             "reader version 5",
-}
-
 func TestCorpus(t *testing.T) {
 	dir, tables := testenv.Corpus(t)
 	vectors := 0
@@ -30,7 +19,7 @@ func TestCorpus(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			log := open(t, filepath.Join(dir, name))
 			versions, err := log.Refresh(t.Context())
-			if cause, refused := corpusRefusals[name]; refused {
+			if cause, refused := testenv.LogRefusals[name]; refused {
 				if err == nil {
 					_, err = versions.State(t.Context(), versions.Latest())
 				}

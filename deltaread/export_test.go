@@ -1,5 +1,7 @@
 package deltaread
 
+import "testing"
+
 // ParseVector is fuzzed directly, since a fuzzer would rarely get past the encoding and the checksum.
 var ParseVector = parseVector
 
@@ -23,4 +25,11 @@ func (c *Cache) Used() int64 {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	return c.used
+}
+
+// ShortenPages makes a log of a few files a long one, until the test ends.
+func ShortenPages(t *testing.T, files int64) {
+	usual := filesPerRequest
+	filesPerRequest = files
+	t.Cleanup(func() { filesPerRequest = usual })
 }

@@ -91,11 +91,14 @@ func (l *Log) listRange(ctx context.Context, first int64, stop func(version int6
 
 func toTheEnd(int64) bool { return false }
 
+// filesPerRequest is the length of a page of a cloud's listing. Tests shorten it.
+var filesPerRequest int64 = 1000
+
 // listAll lists a long log in a cloud as several ranges at once. That is the only use of
 // _last_checkpoint: if it is missing or wrong, the last range is merely longer or empty.
 func (l *Log) listAll(ctx context.Context) (listing, error) {
-	const filesPerRequest, mostRanges = 1000, 16
-	files, previous := 0, int64(-1)
+	const mostRanges = 16
+	files, previous := int64(0), int64(-1)
 	found, next, err := l.listRange(ctx, 0, func(version int64) bool {
 		files++
 		enough := files > filesPerRequest && version > previous && !l.root.IsLocal()
