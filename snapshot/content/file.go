@@ -73,9 +73,9 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func (f *File) observe(offset, length int64) {
-	// A read that reaches the end is for the footer, and guesses at where that starts.
-	if f.ahead != nil && offset+length < f.Size() {
-		f.ahead.observe(offset, offset+length)
+	// A read that reaches the end, or the last page, is for the footer and guesses at where that starts.
+	if end := offset + length; f.ahead != nil && end < f.Size() && end != (f.Size()-1)/pageSize*pageSize {
+		f.ahead.observe(offset, end)
 	}
 }
 

@@ -16,7 +16,7 @@ const (
 	// Reads of whole pages come from the page cache, which adds this much around what the reader asked for.
 	kernelSpillBefore = 64 << 10
 	kernelSpillAfter  = 256 << 10
-	// readerSpill is what a reader's own buffer may take from the next chunk.
+	// readerSpill is what a reader's own buffer, or its hint to the kernel, may take from a neighbour.
 	readerSpill = 16 << 10
 	// maxChunksAhead bounds the requests that one read can start.
 	maxChunksAhead = 1024
@@ -159,7 +159,7 @@ func (r *readAhead) misses(start, end int64) bool {
 func (r *readAhead) learn(start, end int64) (grew bool) {
 	run := r.addRun(span{start, end})
 	paged := start%pageSize == 0 && end%pageSize == 0
-	core := span{run.start, run.end - readerSpill}
+	core := span{run.start + readerSpill, run.end - readerSpill}
 	if paged {
 		core = span{run.start + kernelSpillBefore, run.end - kernelSpillAfter}
 	}

@@ -63,6 +63,10 @@ var readers = map[string]func(*model, placedChunk){
 			m.read(at, min(at+1<<20, c.end()))
 		}
 	},
+	"after a hint to the kernel": func(m *model, c placedChunk) {
+		m.read(c.start/pageSize*pageSize, (c.end()/pageSize+1)*pageSize)
+		m.read(c.start, c.end())
+	},
 	"page by page, through a buffer": func(m *model, c placedChunk) {
 		for at := c.start; at+20 < c.end(); at += 100_000 {
 			m.read(at, at+8192)

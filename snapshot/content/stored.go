@@ -18,7 +18,7 @@ import (
 const (
 	// smallFile takes less time to fetch whole than a second request would.
 	smallFile      = 1 << 20
-	firstTailGuess = 8 << 10
+	firstTailGuess = 4 << 10
 	// tailLength is the footer's length and the magic number.
 	tailLength = 8
 )
