@@ -1,6 +1,7 @@
 """Runs one timed job in the optimised deltalake 0.18.2: bench_deltalake.py JOB JSON_ARGUMENTS."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -78,6 +79,8 @@ def main() -> None:
     # ru_maxrss would include the parent's peak, which a child inherits.
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     print(json.dumps({"seconds": seconds, "answer": str(answer), "peak": int(status["VmHWM"].split()[0]) << 10}))
+    sys.stdout.flush()
+    os._exit(0)  # this release can abort while its threads shut down
 
 
 if __name__ == "__main__":
