@@ -83,9 +83,6 @@ func azureEnvironment() (*entry, error) {
 	return found, nil
 }
 
-// Canonical is equal for the spellings of one location with and without its Azure account.
-func (r *Router) Canonical(at Location) Location { return r.withAccount(at) }
-
 // addAzureEnvironment fills in what the entry leaves open, if the variables are for its account.
 func (e *entry) addAzureEnvironment(environment *entry, environmentErr error) error {
 	switch {
@@ -105,8 +102,9 @@ func (e *entry) addAzureEnvironment(environment *entry, environmentErr error) er
 	return nil
 }
 
-// withAccount gives an Azure location that names no account the one that is configured for it.
-func (r *Router) withAccount(at Location) Location {
+// Canonical gives an Azure location that names no account the one that is configured for it, so that
+// two spellings of one location are equal.
+func (r *Router) Canonical(at Location) Location {
 	if at.Scheme != Azure || at.Account != "" {
 		return at
 	}

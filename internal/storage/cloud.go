@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"path"
 	"sync/atomic"
 	"time"
 )
@@ -123,6 +124,7 @@ func (s *cloudStore) settleAbsence(ctx context.Context, key string, err error) e
 		if _, _, err := s.page(ctx, folderPrefix(key), "", ""); err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
+		s.seenAt.Store(time.Now().Unix())
 	}
 	return fs.ErrNotExist
 }
@@ -135,7 +137,10 @@ func (s *cloudStore) stat(ctx context.Context, key string) (object Object, err e
 		object, err = b.head(ctx, key)
 		return err
 	})
-	object.Name = Location{Key: key}.Base()
+	if err == nil {
+		s.seenAt.Store(time.Now().Unix())
+	}
+	object.Name = path.Base(key)
 	return object, s.settleAbsence(ctx, key, err)
 }
 
@@ -157,7 +162,7 @@ func (s *cloudStore) read(ctx context.Context, key string, offset, length int64)
 		object, err := body.open(length)
 		if err == nil {
 			body.revision, body.left = object.Revision, available(object.Size, offset, length)
-			object.Name = Location{Key: key}.Base()
+			object.Name = path.Base(key)
 			return &Body{ReadCloser: body, Object: object}, nil
 		}
 		if !hasStatus(err, http.StatusRequestedRangeNotSatisfiable) {

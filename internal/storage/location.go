@@ -56,6 +56,7 @@ var (
 	signaturePattern = regexp.MustCompile(`(?i)\?(?:.*[&?])?(?:sig|signature|x-amz-signature|x-goog-signature|access_token)=`)
 	// A password may hold slashes, so it runs to the last "@".
 	userInfoPattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*:/+)[^/:]*:.*@`)
+	userPattern     = regexp.MustCompile(`^([^:]*:/+)[^/]*@`)
 )
 
 var errSecretInURL = errors.New("a URL must not hold credentials: give them in the environment or the config file")
@@ -65,13 +66,18 @@ func Redact(text string) string {
 	if !schemePattern.MatchString(text) {
 		return text
 	}
-	if at := signaturePattern.FindStringIndex(text); at != nil {
-		text = text[:at[0]]
+	name, _, _ := strings.Cut(strings.ToLower(text), ":")
+	isWeb := name == "http" || name == "https"
+	if schemes[name] != Local {
+		text = userInfoPattern.ReplaceAllString(text, "$1")
 	}
-	if strings.HasPrefix(strings.ToLower(text), "file:") {
-		return text
+	if isWeb || schemes[name] != Local && schemes[name] != Azure { // in Azure's own URLs the user is the container
+		text = userPattern.ReplaceAllString(text, "$1")
 	}
-	return userInfoPattern.ReplaceAllString(text, "$1")
+	if beforeQuery, _, _ := strings.Cut(text, "?"); isWeb || signaturePattern.MatchString(text) {
+		return beforeQuery
+	}
+	return text
 }
 
 // ParseLocation reads a path or a URL that the user gave. As in the clouds' own tools, only file:

@@ -121,7 +121,7 @@ type storeKey struct {
 
 // cloudStoreFor picks the credentials of the longest prefix that covers a location.
 func (r *Router) cloudStoreFor(at Location) (*cloudStore, error) {
-	at = r.withAccount(at)
+	at = r.Canonical(at)
 	if connectors[at.Scheme] == nil || !bucketPattern.MatchString(at.Bucket) {
 		return nil, fmt.Errorf("%q is not a location in a known store", at)
 	}

@@ -94,8 +94,8 @@ func errOutsideSources(where string) error {
 }
 
 func (r *Router) within(prefixes []Location, at Location) bool {
-	at = r.withAccount(at)
-	return slices.ContainsFunc(prefixes, func(prefix Location) bool { return r.withAccount(prefix).contains(at) })
+	at = r.Canonical(at)
+	return slices.ContainsFunc(prefixes, func(prefix Location) bool { return r.Canonical(prefix).contains(at) })
 }
 
 // inEitherReading tries the literal reading of a location if the decoded one is absent. If both are,
