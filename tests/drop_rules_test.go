@@ -1,0 +1,293 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/deltamount/deltamount/internal/testenv"
+	"github.com/deltamount/deltamount/tests/harness"
+)
+
+// Not parallel: the child that another test forks would close these files too, and commit them early.
+func TestDropIsCommittedByTheCloseOfAWholeFile(t *testing.T) {
+	table := newDropTable(t)
+	many := make([]int64, 4000)
+	for i := range many {
+		many[i] = int64(i + 1)
+	}
+	content := idFile(t, many...)
+	file, err := os.Create(table.path("drop/a"))
+	harness.Check(t, err)
+	defer file.Close()
+	closeInChild := func() {
+		child := testenv.Command(t, "true")
+		child.Stdout = file
+		harness.Check(t, child.Run())
+	}
+	harness.Check(t, syscall.Fallocate(int(file.Fd()), 0, 0, int64(len(content))))
+	harness.Check(t, syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}))
+	// The last part lies within a page, where zeros would be valid data.
+	for _, part := range [][2]int{{9000, len(content)}, {0, 8000}, {8000, 9000}} {
+		closeInChild()
+		_, err := file.WriteAt(content[part[0]:part[1]], int64(part[0]))
+		harness.Check(t, err)
+		harness.Check(t, file.Sync())
+		if table.latest() != 0 {
+			t.Fatalf("committed after the write of %v, before any close", part)
+		}
+	}
+	closeInChild()
+	closeInChild()
+	_, err = file.WriteAt([]byte("more"), int64(len(content)))
+	wantDropErrno(t, "a write after the commit", err, syscall.EPERM)
+	harness.Check(t, file.Close())
+	table.want(1, append([]int64{0}, many...)...)
+
+	source := savedFile(t, "b", idFile(t, -1))
+	harness.MustCall[struct{}](t, "drops.write_mapped", map[string]string{"source": source, "target": table.path("drop/b")})
+	table.want(2, append([]int64{-1, 0}, many...)...)
+
+	for _, dir := range []string{"drop", "stage/job"} {
+		harness.Check(t, os.MkdirAll(table.path(dir), 0o755))
+		outcome := table.shell(`(dd if="$1" bs=8000 count=1; dd if="$1" bs=9000 skip=1 oflag=seek_bytes seek=1000) > "$2/gaps"; mv stage/job drop/`, savedFile(t, "a", content), dir)
+		if outcome.Status == 0 || table.latest() != 2 {
+			t.Errorf("a file with a gap in %s: %+v", dir, outcome)
+		}
+	}
+	table.wantReason("gaps", "never written")
+	wantDropErrno(t, "moving back a file with a gap", table.move("rejected/gaps", "drop/gaps"), syscall.EBADMSG)
+}
+
+func TestReceipts(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	table.put("drop/dir/a", 1)
+	then := time.Date(2020, 1, 2, 3, 4, 5, 6, time.UTC)
+	table.mustShell(`chmod 400 drop/dir/a; touch drop/dir/a; mv drop/dir/a drop/dir/.b; mv drop/dir/.b drop/dir/b; mv drop/dir drop/day`)
+	harness.Check(t, os.Chtimes(table.path("drop/day/b"), then, then))
+	table.daemon.Restart()
+
+	info, err := os.Stat(table.path("drop/day/b"))
+	if err != nil || info.Size() != int64(len(idFile(t, 1))) || !info.ModTime().Equal(then) || table.receipt("drop/day/b") != "1" {
+		t.Errorf("the receipt is %+v (%v) of version %q", info, err, table.receipt("drop/day/b"))
+	}
+	_, err = os.ReadFile(table.path("drop/day/b"))
+	wantDropErrno(t, "read", err, syscall.ENODATA)
+	wantDropErrno(t, "truncate", os.Truncate(table.path("drop/day/b"), 5), syscall.EPERM)
+	wantDropErrno(t, "move to stage", table.move("drop/day", "stage/day"), syscall.EPERM)
+	wantDropErrno(t, "rmdir", syscall.Rmdir(table.path("drop/day")), syscall.ENOTEMPTY)
+	wantDropErrno(t, "a bad file over it", table.try("drop/day/b", misfitFile(t)), syscall.EBADMSG)
+	table.put("drop/day/b", 1)
+	table.want(1, 0, 1)
+
+	table.mustShell(`rm -r drop/day`)
+	table.put("drop/day/b", 1)
+	table.want(2, 0, 1, 1)
+	harness.WriteDelta(t, harness.DeltaWrite{Path: table.source(), SQL: "SELECT 7::BIGINT AS id", Mode: "overwrite"})
+	table.put("drop/day/b", 1)
+	table.put("drop/day/b", 1)
+	table.want(4, 1, 7)
+	table.mustShell(`! grep -rq PAR1 "$1"`, table.daemon.StateDir+"/tables/"+harness.Names(t, table.daemon.StateDir+"/tables")[0]+"/drop")
+}
+
+func TestWaitingNamesCommitOnRename(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	for i, name := range []string{".a", "_b", "c.partial", "d.part", "e.tmp", "f.crdownload", "_dir/g", "_dir/sub/h", "_dir/.i", "j.crc"} {
+		table.put("drop/"+name, int64(i+1))
+	}
+	table.daemon.Restart()
+	table.want(0, 0)
+	table.mustShell(`cd drop; mv .a a; mv _b b; mv c.partial c; mv d.part d.PARQUET; mv e.tmp e.parq; mv f.crdownload $'f\xff %41'; mv _dir dir`)
+	table.want(7, 0, 1, 2, 3, 4, 5, 6, 7, 8)
+	table.wantNames("drop/dir", ".i", "g", "sub")
+	if version := table.receipt("drop/dir/sub/h"); version != "7" {
+		t.Errorf("the receipt names version %q", version)
+	}
+}
+
+func TestStagedJobs(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	harness.Check(t, os.Mkdir(table.path("stage/job"), 0o755))
+	wantDropErrno(t, "an empty job", table.move("stage/job", "drop/job"), syscall.EBADMSG)
+	table.put("stage/job/a", 1)
+	table.put("stage/job/sub/b", 2)
+	table.mustShell(`touch stage/job/_SUCCESS stage/job/.a.crc`)
+	table.daemon.Kill()
+	table.daemon.Start()
+
+	for name, content := range map[string][]byte{"empty": nil, "cut": idFile(t, 9)[:50], "misfit": misfitFile(t), ".waiting": idFile(t, 9)} {
+		harness.Check(t, table.try("stage/job/"+name, content))
+		if outcome := table.shell(`mv stage/job drop/`); outcome.Status == 0 {
+			t.Errorf("a job with the file %q was moved", name)
+		}
+		harness.Check(t, os.Remove(table.path("stage/job/"+name)))
+	}
+	open, err := os.OpenFile(table.path("stage/job/a"), os.O_WRONLY, 0)
+	harness.Check(t, err)
+	wantDropErrno(t, "a job with an open file", table.move("stage/job", "overwrite/job"), syscall.EBUSY)
+	harness.Check(t, open.Close())
+	wantDropErrno(t, "a file to overwrite/", table.move("stage/job/a", "overwrite/a"), syscall.EPERM)
+	wantDropErrno(t, "writing to overwrite/", table.try("overwrite/a", idFile(t, 9)), syscall.EPERM)
+	wantDropErrno(t, "a job to another place", table.move("stage/job", "at/job"), syscall.EROFS)
+	table.want(0, 0)
+
+	table.mustShell(`mv stage/job drop/; [ ! -e drop/job ]; [ ! -e stage/job ]`)
+	table.want(1, 0, 1, 2)
+	table.put("drop/job/receipt", 3)
+	table.put("stage/job/a", 1)
+	table.mustShell(`mv stage/job drop/`)
+	table.want(3, 0, 1, 1, 2, 3)
+	table.put("stage/job/a", 4)
+	table.mustShell(`mv stage/job overwrite/`)
+	table.put("stage/job/a", 5)
+	table.mustShell(`rm -r stage/job`)
+	table.want(4, 4)
+	table.wantNames("stage")
+	table.wantNames("overwrite")
+	table.wantNames("rejected")
+	table.wantNames("drop/job", "receipt")
+}
+
+func TestRejectedFilesCanBeMovedBack(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	table.put("drop/tree/receipt", 1)
+	for _, name := range []string{"tree/day=1/a", "tree/day=1/b", "day=2/c"} {
+		table.mustShell(`mkdir -p "drop/$(dirname "$1")"`, name)
+		wantDropErrno(t, "a new column", table.try("drop/"+name, idFile(t, 2)), syscall.EBADMSG)
+	}
+	table.daemon.Flags = []string{"--merge-schema"}
+	table.daemon.Restart()
+	table.mustShell(`mv rejected/tree drop/; mv rejected/day=2/c drop/; rmdir rejected/day=2`)
+	table.wantNames("rejected")
+	table.wantNames("drop/tree/day=1", "a", "b")
+	const rows = "FROM (VALUES (0, NULL), (1, NULL), (2, '1'), (2, '1'), (2, '2')) AS t(id, day)"
+	if got, want := harness.Rows(t, harness.Deltalake, table.source()), harness.Query(t, rows); strings.ReplaceAll(fmt.Sprint(got), `"`, "") != strings.ReplaceAll(fmt.Sprint(want), `"`, "") {
+		t.Errorf("the table holds %s, want %s", got, want)
+	}
+}
+
+// The steps are those of Hadoop's committer, which Spark uses.
+func TestSuccessCommitsAJobAsOneVersion(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	runTasks := func(contents ...[]byte) {
+		for i, content := range contents {
+			table.mustShell(`mkdir -p drop/out/_temporary/0/task; cd drop/out; cp "$1" "_temporary/0/task/$2"; echo crc > "_temporary/0/task/.$2.crc"
+				mv "_temporary/0/task/$2" "_temporary/0/task/.$2.crc" .`, savedFile(t, "part", content), fmt.Sprintf("part-%d-%d", i, time.Now().UnixNano()))
+		}
+		table.mustShell(`rm -r drop/out/_temporary`)
+	}
+	runTasks(idFile(t, 1), idFile(t, 2))
+	table.wantNames("rejected")
+	table.want(0, 0)
+	harness.Check(t, table.try("drop/out/_SUCCESS", nil))
+	table.want(1, 0, 1, 2)
+
+	runTasks(idFile(t, 3), misfitFile(t))
+	wantDropErrno(t, "_SUCCESS of a job that does not fit", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
+	runTasks(idFile(t, 4))
+	table.daemon.Restart()
+	wantDropErrno(t, "_SUCCESS after its files were rejected", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
+	if names := harness.Names(t, table.path("rejected/out")); len(names) != 6 {
+		t.Errorf("rejected/out holds %q, want three files with reasons", names)
+	}
+	runTasks(idFile(t, 5))
+	harness.Check(t, table.try("drop/out/_SUCCESS", nil))
+	table.want(2, 0, 1, 2, 5)
+}
+
+func TestFirstDropCreatesATable(t *testing.T) {
+	t.Parallel()
+	table := dropTable{t, harness.Mount(t, t.TempDir()), "team/new"}
+	harness.Check(t, os.MkdirAll(table.path(""), 0o755))
+	table.mustShell(`find . > /dev/null; ls -lR . > /dev/null`)
+	if made := harness.Names(t, table.daemon.StateDir+"/tables"); len(made) > 0 {
+		t.Errorf("looking made %q", made)
+	}
+	table.put("stage/job/region=a%2Fb/x", 1)
+	table.daemon.Restart()
+	wantDropErrno(t, "rmdir of a table with staged files", syscall.Rmdir(table.path("")), syscall.ENOTEMPTY)
+	table.mustShell(`mv stage/job drop/`)
+	table.put("drop/region=__HIVE_DEFAULT_PARTITION__/x", 2)
+	harness.WantRows(t, table.source(), "FROM (VALUES (1, 'a/b'), (2, NULL)) AS t(id, region)", harness.Deltalake)
+	table.mustShell(`grep -q '"partitionColumns":\["region"\]' "$1"/_delta_log/*0.json`, table.source())
+}
+
+func TestMountsShareAStateDirectory(t *testing.T) {
+	t.Parallel()
+	first := newDropTable(t)
+	second := dropTable{t, harness.NewDaemon(t, first.daemon.Source), "t"}
+	second.daemon.StateDir = first.daemon.StateDir
+	second.daemon.Start()
+
+	open, err := os.Create(first.path("drop/open"))
+	harness.Check(t, err)
+	defer open.Close()
+	content := idFile(t, 1)
+	_, err = open.Write(content[:50])
+	harness.Check(t, err)
+	second.wantNames("rejected") // its start must not take the file for abandoned
+	_, err = open.Write(content[50:])
+	harness.Check(t, err)
+	harness.Check(t, open.Close())
+
+	first.put("stage/job/a", 2)
+	harness.Check(t, second.move("stage/job", "drop/job"))
+	want := []int64{0, 1, 2}
+	for id := int64(3); id < 20; id++ {
+		var both sync.WaitGroup
+		for _, table := range []dropTable{first, second} {
+			both.Go(func() {
+				if err := table.try(fmt.Sprint("drop/", id), idFile(t, id)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		both.Wait()
+		want = append(want, id)
+	}
+	second.want(len(want)-1, want...)
+	if names := harness.Names(t, first.path("drop")); !slices.Equal(names, harness.Names(t, second.path("drop"))) || len(names) != 18 {
+		t.Errorf("the mounts disagree about %q", names)
+	}
+}
+
+func TestFullSpoolDiskIsENOSPC(t *testing.T) {
+	t.Parallel()
+	harness.NeedRoot(t)
+	lake, disk := t.TempDir(), t.TempDir()
+	writeIDTable(t, lake+"/t", nil)
+	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=256k"); err != nil {
+		testenv.Skip(t, "cannot mount a tmpfs: %v", err)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
+	table := dropTable{t, harness.NewDaemon(t, lake), "t"}
+	table.daemon.StateDir = disk
+	table.daemon.Start()
+
+	large := idFile(t, make([]int64, 100_000)...)
+	wantDropErrno(t, "a drop", table.try("drop/large", large), syscall.ENOSPC)
+	table.wantReason("large", "no space")
+	harness.Check(t, os.Mkdir(table.path("stage/job"), 0o755))
+	table.put("stage/job/small", 9)
+	wantDropErrno(t, "a staged file", table.try("stage/job/large", large), syscall.ENOSPC)
+	wantDropErrno(t, "its job", table.move("stage/job", "drop/job"), syscall.EBADMSG)
+
+	// With room for the file but not for the intent, nothing is committed and the file is kept.
+	table.put("drop/.a", 1)
+	table.mustShell(`! cat /dev/zero > "$1/filler"`, disk)
+	wantDropErrno(t, "a commit", table.move("drop/.a", "drop/a"), syscall.ENOSPC)
+	table.want(0, 0)
+	harness.Check(t, os.Remove(disk+"/filler"))
+	harness.Check(t, table.move("drop/.a", "drop/a"))
+	table.want(1, 0, 1)
+}
