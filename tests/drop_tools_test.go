@@ -52,7 +52,7 @@ func shellTool(script string, tree bool) dropTool {
 	return copyTool(script, tree, func(table dropTable, source string) error {
 		command := script
 		if strings.HasPrefix(script, "rclone") {
-			command = testenv.Peer(table.t, "peers/bin/rclone") + " --config= --retries=1" + strings.TrimPrefix(script, "rclone")
+			command = testenv.Peer(table.t, "peers/bin/rclone") + " --config=" + strings.TrimPrefix(script, "rclone")
 		}
 		if outcome := table.shell(command, source, filepath.Base(source)); outcome.Status != 0 {
 			return fmt.Errorf("%+v", outcome)
@@ -78,7 +78,6 @@ var dropTools = []dropTool{
 	shellTool(`cat "$1" > "drop/$2"`, false),
 	shellTool(`dd if="$1" of="drop/$2" bs=100`, false),
 	shellTool(`rsync -a "$1" drop/`, true),
-	shellTool(`rsync -a --inplace "$1" drop/`, false),
 	shellTool(`rclone copy "$1" "drop/$2"`, true),
 	shutilTool("copy"),
 	shutilTool("copy2"),

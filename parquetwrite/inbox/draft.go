@@ -40,6 +40,7 @@ type draft struct {
 	path    Path       // empty once the name is gone; changed only under the inbox's lock too
 	handles []*Handle
 	file    *os.File // locked against other mounts; nil while the name is a receipt
+	spent   *os.File // the last committed file, until Release: freeing its pages would hold up close
 	size    int64
 	written spans
 	hasGaps bool          // gapBit is set
@@ -76,7 +77,8 @@ func (d *draft) attach(flags int) error {
 
 // committed turns the draft into an open receipt.
 func (d *draft) committed() {
-	go d.file.Close() // freeing a large file's pages takes a while
+	d.spent.Close()
+	d.spent = d.file
 	d.file, d.changed, d.told = nil, false, false
 	for _, h := range d.handles {
 		h.wrote = false

@@ -265,9 +265,7 @@ func (h *Handle) Flush(process func() uint32) error {
 func (h *Handle) Release() {
 	d := h.draft
 	if d == nil {
-		if h.reader != nil {
-			h.reader.Close()
-		}
+		h.reader.Close()
 		return
 	}
 	d.mu.Lock()
@@ -279,10 +277,9 @@ func (h *Handle) Release() {
 		if d.b.drafts[d.path] == d {
 			delete(d.b.drafts, d.path)
 		}
-		if d.file != nil {
-			d.file.Close()
-		}
 		d.b.mu.Unlock()
+		d.file.Close()
+		d.spent.Close()
 	}
 	d.handles = slices.DeleteFunc(d.handles, func(other *Handle) bool { return other == h })
 }

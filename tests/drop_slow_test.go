@@ -1,0 +1,61 @@
+//go:build slow
+
+package tests
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/deltamount/deltamount/internal/testenv"
+	"github.com/deltamount/deltamount/tests/harness"
+)
+
+func TestFaultAtEachStepOfEveryKindOfDrop(t *testing.T) { faultEachStep(t, true) }
+
+func TestAThousandKills(t *testing.T) { killAtRandom(t, 1000) }
+
+func TestDropDirectoriesMatchModelAtLength(t *testing.T) {
+	for seed := range uint64(10) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { runDropModel(t, seed+2, 3000) })
+	}
+}
+
+func TestSparkAppendsEachJobAsOneVersion(t *testing.T) {
+	lake := t.TempDir()
+	harness.WriteDelta(t, harness.DeltaWrite{Path: lake + "/t", SQL: toolRows + "(10)", PartitionBy: []string{"region"}})
+	table := dropTable{t, harness.Mount(t, lake), "t"}
+	spark := testenv.Command(t, testenv.Peer(t, "spark/bin/python"), filepath.Join(testenv.Root(), "tests", "peers", "spark_drops.py"), table.path(""))
+	spark.Dir, spark.Env = t.TempDir(), append(spark.Env, "JAVA_HOME="+testenv.Peer(t, "spark/lib/jvm"))
+	if outcomes := testenv.Output(t, spark); !strings.HasSuffix(outcomes, "ok ok failed ok ok") {
+		t.Errorf("the jobs ended as %s", outcomes)
+	}
+	if latest := table.latest(); latest != 4 {
+		t.Errorf("four jobs made %d versions", latest)
+	}
+	harness.WantRows(t, table.source(), toolRows+"(50)", harness.Deltalake)
+	table.mustShell(`grep -rq stranger --include='*.reason.txt' rejected/out`)
+}
+
+func TestFiveGigabyteDropInLittleMemory(t *testing.T) {
+	lake := t.TempDir()
+	writeIDTable(t, lake+"/t", nil)
+	table := dropTable{t, harness.NewDaemon(t, lake), "t"}
+	table.daemon.Program = harness.ReleaseBinary(t)
+	table.daemon.Start()
+	const rows = 5 << 30 / 8
+	harness.MustCall[struct{}](t, "drops.write_many", struct {
+		Path string `json:"path"`
+		Rows int64  `json:"rows"`
+	}{table.path("drop/large"), rows})
+	peak := table.daemon.PeakMemory()
+	t.Logf("the daemon's peak was %d MB", peak>>20)
+	if peak > 512<<20 {
+		t.Error("that is more than 512 MB")
+	}
+	got := harness.Query(t, fmt.Sprintf("SELECT count(*) AS n FROM '%s/*.parquet'", table.path("latest")))
+	if want := fmt.Sprintf(`{"n":%d}`, rows+1); got[0] != want {
+		t.Errorf("the table has %s, want %s", got, want)
+	}
+}
