@@ -98,10 +98,10 @@ func (n *inboxNode) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.
 	return n.newChild(ctx, inbox.Entry{IsDir: true, ModTime: time.Now()}, n.maker(ctx), out), 0
 }
 
-func (n *inboxNode) Unlink(_ context.Context, name string) syscall.Errno {
+func (n *inboxNode) Unlink(ctx context.Context, name string) syscall.Errno {
 	p, err := n.childPath(name)
 	if err == nil {
-		err = n.inbox.Remove(p)
+		err = n.inbox.Remove(p, callerOf(ctx))
 	}
 	return n.errno(err)
 }

@@ -87,7 +87,7 @@ func TestDropIsSafeToRepeatAfterAnOutage(t *testing.T) {
 			committed = committed || r.IsCommit()
 			return r.IsCommit()
 		}})
-		proxy.Inject(emulator.Fault{Failure: emulator.Forbidden, Match: func(emulator.Request) bool { return committed }})
+		proxy.Inject(emulator.Fault{Failure: emulator.Deny, Match: func(emulator.Request) bool { return committed }})
 	}
 	loseTheStore()
 	wantDropErrno(t, "an unanswered commit", table.try("drop/b", idFile(t, 2)), syscall.EIO)

@@ -151,7 +151,7 @@ func (m *dropModel) rename(from, to string) {
 }
 
 func (m *dropModel) newFile() *modelFile {
-	return &modelFile{content: []int64{1, 1, 1, 2, 2, 3, modelCSV, modelMisfit}[m.random.IntN(8)]}
+	return &modelFile{content: []int64{1, 1, 1, 2, 2, 2, 3, 3, modelCSV, modelMisfit}[m.random.IntN(10)]}
 }
 
 func (m *dropModel) open(name string) {
@@ -285,9 +285,9 @@ func (m *dropModel) step() {
 		m.moveJob([]string{"drop", "drop", "overwrite"}[m.random.IntN(3)])
 	case choice < 17:
 		m.unlink([]string{name(), name(), rejected}[m.random.IntN(3)])
-	case choice < 45:
+	case choice < 40:
 		m.moveName([]string{name(), name(), name(), rejected}[m.random.IntN(4)], name())
-	case choice < 75 && len(m.writers) < 3 || len(m.writers) == 0:
+	case choice < 65 && len(m.writers) < 3 || len(m.writers) == 0:
 		m.open(name())
 	case choice < 150:
 		m.write(m.writers[m.random.IntN(len(m.writers))])

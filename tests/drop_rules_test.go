@@ -86,13 +86,14 @@ func TestReceipts(t *testing.T) {
 	table.put("drop/day/b", 1)
 	table.want(1, 0, 1)
 
-	table.mustShell(`rm -r drop/day`)
-	table.put("drop/day/b", 1)
+	table.mustShell(`rm drop/day/b; cp "$1" drop/day/`, savedFile(t, "b", idFile(t, 1)))
 	table.want(2, 0, 1, 1)
 	harness.WriteDelta(t, harness.DeltaWrite{Path: table.source(), SQL: "SELECT 7::BIGINT AS id", Mode: "overwrite"})
 	table.put("drop/day/b", 1)
 	table.put("drop/day/b", 1)
-	table.want(4, 1, 7)
+	harness.Check(t, os.Remove(table.path("drop/day/b")))
+	table.put("drop/day/b", 1)
+	table.want(5, 1, 1, 7)
 	table.mustShell(`! grep -rq PAR1 "$1"`, table.daemon.StateDir+"/tables/"+harness.Names(t, table.daemon.StateDir+"/tables")[0]+"/drop")
 }
 

@@ -75,6 +75,7 @@ var dropTools = []dropTool{
 	shellTool(`cp -r "$1" drop/`, true),
 	shellTool(`cp -a "$1" drop/`, true),
 	shellTool(`mv "$1" drop/`, false),
+	shellTool(`tar -C "$(dirname "$1")" -c "$2" | tar -C drop -x`, true),
 	shellTool(`cat "$1" > "drop/$2"`, false),
 	shellTool(`dd if="$1" of="drop/$2" bs=100`, false),
 	shellTool(`rsync -a "$1" drop/`, true),

@@ -52,6 +52,9 @@ func (s *section) open(h *Handle, p Path, flags int) error {
 	} else if err == nil && flags&os.O_EXCL != 0 {
 		return syscall.EEXIST
 	}
+	if err := s.b.undoRemoval(p, flags, h.opener); err != nil {
+		return err
+	}
 	d := s.draft(p)
 	if d != nil && d.failure != 0 {
 		s.b.forget(d) // it is about to be released, and must not fail the next writer

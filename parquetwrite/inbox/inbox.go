@@ -30,8 +30,9 @@ type Inbox struct {
 	receiptsChecked atomic.Pointer[time.Time]
 	expected        atomic.Pointer[expectedRelease]
 
-	mu     sync.Mutex // see section
-	drafts map[Path]*draft
+	mu       sync.Mutex // see section
+	drafts   map[Path]*draft
+	removals []removal // the last of each of a few programs
 }
 
 // Caller is who makes a request.
@@ -171,13 +172,14 @@ func (b *Inbox) syncIfStaged(p Path) error {
 }
 
 // Remove removes a file, a receipt or an empty directory. It never changes the table.
-func (b *Inbox) Remove(p Path) error {
+func (b *Inbox) Remove(p Path, caller Caller) error {
 	return b.change(func(s *section) error {
 		entry, err := b.entry(p)
 		if err == nil {
 			err = s.checkReplaceable(p, entry)
 		}
 		if err == nil && p.Area() == Drop {
+			b.noteRemoval(p, entry, caller)
 			err = os.RemoveAll(b.receiptOnDisk(p))
 		}
 		if err == nil {

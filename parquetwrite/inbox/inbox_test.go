@@ -201,7 +201,7 @@ func TestWhatIsLeftLyingIsRejectedInTime(t *testing.T) {
 		check(t, errors.Join(f.Mkdir(dir), f.Mkdir(dir+"/_temporary"), f.try(dir+"/_temporary/a", f.file(2))))
 		check(t, f.Move(dir+"/_temporary/a", dir+"/a", true, Caller{}))
 	}
-	check(t, f.Remove("drop/done/_temporary"))
+	check(t, f.Remove("drop/done/_temporary", Caller{}))
 	f.wantNames(Rejected)
 
 	defer func(usual time.Duration) { grace = usual }(grace)

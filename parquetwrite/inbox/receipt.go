@@ -207,6 +207,7 @@ func (b *Inbox) expireReceipts(ctx context.Context) (expired bool, err error) {
 		if current, err := b.readOrigin(); err != nil || current != recorded {
 			return err
 		}
+		b.removals = nil
 		if err := os.RemoveAll(b.onDisk(receiptsDir)); err != nil {
 			return err
 		}
