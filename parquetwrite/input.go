@@ -210,11 +210,8 @@ func (f *fitted) planFor(columns delta.Schema, mapping delta.Mapping) (*conform.
 	return conform.NewPlan(f.footer, target)
 }
 
-// build calls use with the result of a plan.
+// build calls use with the result of a plan, which has none of the schema copies that mislead Rows.
 func (f *fitted) build(ctx context.Context, plan *conform.Plan, use func(data io.ReaderAt, size int64) error) error {
-	if plan.Unchanged() {
-		return use(f.Data, f.Size)
-	}
 	scratch := &tempFile{dir: f.tx.table.options.TempDir}
 	defer scratch.Close()
 	layout, err := plan.Build(ctx, f.Data, scratch, 0)
@@ -364,10 +361,14 @@ func (f *fitted) storeWhole(ctx context.Context, partition delta.PartitionValues
 		columns, err = f.plan.Check(ctx, f.Data)
 		return err
 	}, func(ctx context.Context) error {
-		return f.build(ctx, f.plan, func(data io.ReaderAt, size int64) (err error) {
+		upload := func(data io.ReaderAt, size int64) (err error) {
 			add, err = f.tx.upload(ctx, dataFiles, partition, data, size)
 			return err
-		})
+		}
+		if f.plan.Unchanged() {
+			return upload(f.Data, f.Size)
+		}
+		return f.build(ctx, f.plan, upload)
 	})
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func newStatsPolicy(definition *delta.Definition, data delta.Schema, header *del
 	seen := 0
 	var walk func(fields []delta.Field, logical, physical []string)
 	walk = func(fields []delta.Field, logical, physical []string) {
-		for _, field := range fields {
+		for i, field := range fields {
 			logical, physical := append(logical, field.Name), append(physical, field.PhysicalName(definition.Mapping))
 			if field.Type.Kind == delta.Struct {
 				walk(field.Type.Fields, logical, physical)
@@ -52,7 +52,10 @@ func newStatsPolicy(definition *delta.Definition, data delta.Schema, header *del
 			within := func(path []string) bool {
 				return len(path) <= len(logical) && slices.EqualFunc(path, logical[:len(path)], strings.EqualFold)
 			}
-			if seen++; listed && slices.ContainsFunc(chosen, within) || !listed && (limit < 0 || seen <= limit) {
+			// Spark counts a struct's members towards the limit, and older deltalake only the struct.
+			seen++
+			early := limit < 0 || seen <= limit || len(logical) == 1 && i < limit
+			if listed && slices.ContainsFunc(chosen, within) || !listed && early {
 				policy.indexed[pathKey(physical)] = true
 			}
 		}
@@ -126,14 +129,18 @@ func (t statsTree) set(path []string, value string) {
 }
 
 // encode writes an add action's statistics. Columns are named by their physical paths, and a
-// negative count of nulls is one that is not known.
+// negative count is one that is not known.
+//
+// A file has bounds for all its indexed columns or for none, because deltalake's Arrow datasets take
+// a bound that is missing beside others for null, and drop the file's rows from any filter on it.
 func (p statsPolicy) encode(rows int64, columns []conform.ColumnStats) (string, error) {
 	stats := struct {
 		NumRecords int64     `json:"numRecords"`
-		MinValues  statsTree `json:"minValues"`
-		MaxValues  statsTree `json:"maxValues"`
+		MinValues  statsTree `json:"minValues,omitzero"`
+		MaxValues  statsTree `json:"maxValues,omitzero"`
 		NullCount  statsTree `json:"nullCount"`
 	}{rows, statsTree{}, statsTree{}, statsTree{}}
+	bounded := true
 	for _, column := range columns {
 		if !p.indexed[pathKey(column.Path)] || column.Type.Kind == delta.Void {
 			continue
@@ -141,66 +148,90 @@ func (p statsPolicy) encode(rows int64, columns []conform.ColumnStats) (string, 
 		if column.Nulls >= 0 {
 			stats.NullCount.set(column.Path, strconv.FormatInt(column.Nulls, 10))
 		}
+		if !hasBounds(column.Type.Kind) || column.Nulls == rows {
+			continue
+		}
 		// Engines disagree on where NaN sorts, so no bound holds for all of them.
-		if column.NaNs != 0 || column.Min.Null || column.Max.Null {
+		if bounded = bounded && column.NaNs == 0 && !column.Min.Null && !column.Max.Null; !bounded {
 			continue
 		}
 		low, lowOK := p.bound(column.Type, column.Min, false)
 		high, highOK := p.bound(column.Type, column.Max, true)
-		if lowOK && highOK {
-			stats.MinValues.set(column.Path, low)
-			stats.MaxValues.set(column.Path, high)
-		}
+		stats.MinValues.set(column.Path, low)
+		stats.MaxValues.set(column.Path, high)
+		bounded = lowOK && highOK
+	}
+	if !bounded {
+		stats.MinValues, stats.MaxValues = nil, nil
 	}
 	encoded, err := json.Marshal(stats)
 	return string(encoded), err
 }
 
-// Some readers parse a decimal bound as a double, which is exact only to fifteen digits.
-var exactInDouble = big.NewInt(1e15)
+func hasBounds(kind delta.Kind) bool {
+	return delta.Byte <= kind && kind <= delta.TimestampNTZ && kind != delta.Binary
+}
 
 // bound spells a value in JSON, rounded outwards. It reports false if no spelling is safe.
 func (p statsPolicy) bound(t delta.Type, value delta.Value, upper bool) (string, bool) {
 	switch t.Kind {
-	case delta.Byte, delta.Short, delta.Integer, delta.Long:
-		return strconv.FormatInt(value.Int, 10), true
 	case delta.Float, delta.Double:
-		return floatBound(value.Float, upper)
+		return floatBound(value.Float, upper), true
 	case delta.Decimal:
-		return delta.FormatValue(t, value), value.Unscaled.CmpAbs(exactInDouble) < 0
+		return delta.FormatValue(t, delta.Value{Unscaled: decimalBound(value.Unscaled, t.Precision, upper)}), true
 	case delta.String:
 		text, ok := stringBound(value.Bytes, p.stringPrefix, upper)
 		return string(quote(text)), ok
 	case delta.Date:
 		return timeBound(time.Unix(0, 0).UTC().AddDate(0, 0, int(value.Int)), time.DateOnly)
 	case delta.Timestamp, delta.TimestampNTZ:
-		moment := time.UnixMicro(value.Int).UTC()
-		if upper {
-			moment = moment.Add(time.Millisecond - time.Microsecond)
+		moment, layout := time.UnixMicro(value.Int).UTC(), "2006-01-02T15:04:05.000"
+		if later := moment.Add(time.Millisecond - time.Microsecond); upper && later.Year() > lastYear {
+			layout += "000"
+		} else if upper {
+			moment = later
 		}
-		if t.Kind == delta.TimestampNTZ {
-			return timeBound(moment, "2006-01-02T15:04:05.000")
+		if t.Kind == delta.Timestamp {
+			layout += "Z"
 		}
-		return timeBound(moment, "2006-01-02T15:04:05.000Z")
+		return timeBound(moment, layout)
 	default:
-		return "", false
+		return strconv.FormatInt(value.Int, 10), true
 	}
 }
 
 // floatBound spells a float as the double that equals it, which every reader parses exactly.
-func floatBound(number float64, upper bool) (string, bool) {
+func floatBound(number float64, upper bool) string {
+	text := delta.FormatValue(delta.Type{Kind: delta.Double}, delta.Value{Float: number})
 	switch {
+	case math.IsInf(number, 0):
+		return `"` + text + `"`
 	case number == 0 && upper:
-		return "0.0", true
+		return "0.0"
 	case number == 0:
-		return "-0.0", true
+		return "-0.0"
 	default:
-		return strconv.FormatFloat(number, 'g', -1, 64), !math.IsInf(number, 0)
+		return text
 	}
 }
 
+// decimalBound leaves a margin in the sixteenth digit, since some readers parse it as a double.
+func decimalBound(unscaled *big.Int, precision int, upper bool) *big.Int {
+	margin := new(big.Int).Quo(new(big.Int).Abs(unscaled), big.NewInt(1e15))
+	if !upper {
+		margin.Neg(margin)
+	}
+	largest, _ := new(big.Int).SetString(strings.Repeat("9", precision), 10)
+	if bound := margin.Add(margin, unscaled); bound.CmpAbs(largest) <= 0 {
+		return bound
+	}
+	return largest.Mul(largest, big.NewInt(int64(unscaled.Sign())))
+}
+
+const lastYear = 9999
+
 func timeBound(moment time.Time, layout string) (string, bool) {
-	return `"` + moment.Format(layout) + `"`, 1 <= moment.Year() && moment.Year() <= 9999
+	return `"` + moment.Format(layout) + `"`, 1 <= moment.Year() && moment.Year() <= lastYear
 }
 
 // stringBound cuts text to a number of characters. An upper bound that is cut has its last

@@ -29,14 +29,16 @@ func TestBoundsAreRoundedOutwardsOrLeftOut(t *testing.T) {
 		{"float", `0.1`, `0.10000000149011612 0.10000000149011612`},
 		{"double", `0`, `-0.0 0.0`},
 		{"double", `1|"NaN"`, ` `},
-		{"double", `1|"+Inf"`, ` `},
+		{"double", `"-Inf"|"+Inf"`, `"-Infinity" "Infinity"`},
 		{"decimal(38,2)", `"-1.5"|"9999999999999.99"`, `-1.50 9999999999999.99`},
-		{"decimal(38,2)", `"1"|"12345678901234567.89"`, ` `},
+		{"decimal(38,2)", `"12345678901234567.89"`, `12345678901234555.55 12345678901234580.23`},
+		{"decimal(18,0)", `"-999999999999999998"|"999999999999999998"`, `-999999999999999999 999999999999999999`},
 		{"string", `"` + long + `bc"`, `"` + long + `b" "` + long + `c"`},
 		{"date", `"0001-01-01"|"9999-12-31"`, `"0001-01-01" "9999-12-31"`},
 		{"date", `0|2147483647`, ` `},
 		{"timestamp", `"1969-12-31T23:59:59.999999Z"`, `"1969-12-31T23:59:59.999Z" "1970-01-01T00:00:00.000Z"`},
-		{"timestamp", `0|253402300799999999`, ` `},
+		{"timestamp", `0|253402300799999999`, `"1970-01-01T00:00:00.000Z" "9999-12-31T23:59:59.999999Z"`},
+		{"timestamp", `0|253402300800000000`, ` `},
 		{"timestamp_ntz", `"2026-01-01T00:00:00.001"`, `"2026-01-01T00:00:00.001" "2026-01-01T00:00:00.001"`},
 		{"boolean", `true`, ` `},
 		{"binary", `"YQ=="`, ` `},
@@ -51,6 +53,12 @@ func TestBoundsAreRoundedOutwardsOrLeftOut(t *testing.T) {
 		want(t, c.kind+" "+c.values, fmt.Sprintf("%s %s", stats.MinValues["v"], stats.MaxValues["v"]), c.bounds)
 		want(t, c.kind+" nulls", string(stats.NullCount["v"]), fmt.Sprint(strings.Count(c.values, "null")))
 	}
+}
+
+func TestOneColumnWithoutBoundsLeavesTheFileWithout(t *testing.T) {
+	f := newFixture(t, Options{})
+	f.append(file(schemaOf("a long", "x double", "z long"), `{"a":1,"x":"NaN","z":1}`))
+	want(t, "stats", f.added(0)[0].Stats, `{"numRecords":1,"nullCount":{"a":0,"x":0,"z":0}}`)
 }
 
 func TestStringBoundsHold(t *testing.T) {
@@ -74,6 +82,7 @@ func TestStatisticsCoverTheColumnsThatTheTableAsksFor(t *testing.T) {
 	}{
 		{nil, "", `a:1 b.c:1 id:0 s:{"x":1,"y":1}`},
 		{properties{"delta.dataSkippingNumIndexedCols": "2"}, "", `a:1 s:{"x":1}`},
+		{properties{"delta.dataSkippingNumIndexedCols": "3"}, "", `a:1 b.c:1 s:{"x":1,"y":1}`},
 		{properties{"delta.dataSkippingNumIndexedCols": "0", "delta.dataSkippingStatsColumns": "`b.c`, S.y"}, "", `b.c:1 s:{"y":1}`},
 		{properties{"delta.dataSkippingStatsColumns": "s"}, "", `s:{"x":1,"y":1}`},
 		{properties{"delta.dataSkippingNumIndexedCols": "0"}, `[["s","y"],["id"]]`, `id:0 s:{"y":1}`},
