@@ -40,7 +40,11 @@ func (b *batch) add(index int, length int64) {
 }
 
 func (b *batch) flush() {
-	b.started = b.r.object.Want(b.pending.start, b.pending.end-b.pending.start) || b.started
+	wanted := b.pending
+	if wanted.end-wanted.start >= 4*pageSize { // the kernel reads whole pages, and each edge would be a request
+		wanted = span{max(wanted.start-pageSize, 0), wanted.end + pageSize}
+	}
+	b.started = b.r.object.Want(wanted.start, wanted.end-wanted.start) || b.started
 }
 
 func (b *batch) finish() {

@@ -106,9 +106,9 @@ func TestSpillIntoNeighboursDoesNotFetchThem(t *testing.T) {
 
 func TestChunksAreFetchedWholeAndAhead(t *testing.T) {
 	m := newModel(t, 8, 5, 500_001)
-	m.scan(readers["page by page, through a buffer"], 4)
-	if requests := m.requests.Load(); requests > 2*8 {
-		t.Errorf("%d requests for 8 chunks and their spills", requests)
+	m.scan(readers["after a hint to the kernel"], 2)
+	if requests := m.requests.Load(); requests != 8 {
+		t.Errorf("%d requests for 8 chunks", requests)
 	}
 	m = newModel(t, 8, 5, 500_001)
 	if m.scan(readers["whole chunks"], 1, 3); m.waits > 2 {

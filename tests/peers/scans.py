@@ -5,7 +5,6 @@ import glob
 import polars as pl
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-
 from tables import connect
 
 
