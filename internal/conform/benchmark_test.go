@@ -2,11 +2,14 @@ package conform
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 
 	"github.com/deltamount/deltamount/internal/delta"
 )
@@ -56,5 +59,17 @@ func BenchmarkSpliceOfAThousandColumns(b *testing.B) {
 	for b.Loop() {
 		_, err := planOf(b, file, target).Build(b.Context(), nil, nil, Reserve(target, int64(len(file)), 0))
 		check(b, err)
+	}
+}
+
+func BenchmarkRowsIntoWriter(b *testing.B) {
+	file := benchmarkFile(b)
+	for b.Loop() {
+		writer, err := NewWriter(io.Discard, schemaOf(b, file), delta.MappingNone, compress.Codecs.Snappy)
+		check(b, err)
+		for batch, err := range Rows(b.Context(), bytes.NewReader(file), int64(len(file)), nil) {
+			check(b, errors.Join(err, writer.Write(batch)))
+		}
+		check(b, writer.Close())
 	}
 }

@@ -174,7 +174,7 @@ func build(t testing.TB, plan *Plan, file []byte, size int64) []byte {
 	return built
 }
 
-// rowsOf has the Arrow library read a file, as a JSON array of rows.
+// rowsOf is what Rows reads, as a JSON array.
 func rowsOf(t testing.TB, file []byte, columns ...string) string {
 	t.Helper()
 	rows := []json.RawMessage{}
@@ -194,9 +194,20 @@ func jsonRows(t testing.TB, batch arrow.RecordBatch) (rows []json.RawMessage) {
 	return rows
 }
 
+// wantRows has both Rows and the Arrow library read a file.
 func wantRows(t testing.TB, file []byte, want string) {
 	t.Helper()
-	if got := rowsOf(t, file); got != want {
-		t.Errorf("rows are\n%.1000s, want\n%.1000s", got, want)
+	table, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(file), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+	check(t, err)
+	rows := []json.RawMessage{}
+	for batches := array.NewTableReader(table, 0); batches.Next(); {
+		rows = append(rows, jsonRows(t, batches.RecordBatch())...)
+	}
+	library, err := json.Marshal(rows)
+	check(t, err)
+	for reader, got := range map[string]string{"the library": string(library), "Rows": rowsOf(t, file)} {
+		if got != want {
+			t.Errorf("%s reads\n%.1000s, want\n%.1000s", reader, got, want)
+		}
 	}
 }

@@ -47,6 +47,11 @@ func conformAnything(t *testing.T, file []byte) {
 	if failed(err) {
 		return
 	}
+	for batch, err := range Rows(ctx, bytes.NewReader(file), int64(len(file)), nil) {
+		if !failed(err) && batch.NumRows() < 100 {
+			_, _ = batch.MarshalJSON() // it panics on arrays that are inconsistent
+		}
+	}
 	own, err := SchemaOf(footer)
 	failed(err)
 	evolved := delta.Schema{

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"testing"
@@ -188,8 +189,12 @@ func TestWrittenFilesHavePhysicalNamesAndIDs(t *testing.T) {
 	writer, err := NewWriter(&written, schema, delta.MappingID, compress.Codecs.Snappy)
 	check(t, err)
 	check(t, writer.Write(batch))
-	wantRefusal(t, writer.Write(batchOf(t, `[{"l":[{"x":null}]}]`, batch.Schema().Fields()...)), `"l"`, "NOT NULL")
 	check(t, writer.Close())
+
+	writer, err = NewWriter(io.Discard, schema, delta.MappingID, compress.Codecs.Snappy)
+	check(t, err)
+	wantRefusal(t, writer.Write(batchOf(t, `[{"l":[{"x":null}]}]`, batch.Schema().Fields()...)), `"l.element.x"`, "NOT NULL")
+	wantRefusal(t, writer.Close(), "NOT NULL")
 
 	dropped := fileOf(t, batch)
 	plan, _, err := accept(t, dropped, Target{Schema: schema, Mapping: delta.MappingID})

@@ -121,8 +121,7 @@ func TestUnusualPages(t *testing.T) {
 	bitPacked := []byte{0x15, 0, 0x15, 18, 0x15, 18, 0x2c, 0x15, 6, 0x15, 0, 0x15, 8, 0x15, 8, 0, 0}
 	emptyV2 := []byte{0x15, 6, 0x15, 4, 0x15, 4, 0x5c, 0x15, 6, 0x15, 6, 0x15, 6, 0x15, 10, 0x15, 4, 0x15, 0, 0, 0}
 	withCRC := func(crc uint32) []byte {
-		start := binary.AppendVarint([]byte{0x15, 0, 0x15, 28, 0x15, 28, 0x15}, int64(int32(crc)))
-		return append(start, 0x1c, 0x15, 6, 0x15, 0, 0x15, 6, 0x15, 6, 0, 0)
+		return format.PageHeader{NumValues: 3, Size: 14, UncompressedSize: 14, CRC: crc, HasCRC: true}.Append(nil)
 	}
 	target := Target{Schema: delta.Schema{fieldOf("a", typeOf(delta.Integer))}, Deleted: roaring64.BitmapOf(0)}
 	const kept = `[{"a":null},{"a":9}]`

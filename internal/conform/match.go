@@ -219,7 +219,11 @@ func (m *matcher) whenNull(at place) func() error {
 		return nil
 	}
 	path := at.path
-	return func() error { return refuse(remedyNulls, "column %q is NOT NULL, but the file has null for it", path) }
+	return func() error { return errNull(path) }
+}
+
+func errNull(path string) error {
+	return refuse(remedyNulls, "column %q is NOT NULL, but a row has null for it", path)
 }
 
 func (m *matcher) value(out *format.Node, t delta.Type, stored shape, at place) error {

@@ -177,10 +177,12 @@ func (p *Plan) Needs() []Chunk {
 	return needs
 }
 
+// emptyFooter has no columns and no rows, so a plan for it is just the target's canonical schema.
+var emptyFooter = &Footer{file: &format.File{Root: &format.Node{Physical: format.Group}, CreatedBy: createdBy}}
+
 // Empty is a file with the schema and no rows.
 func Empty(schema delta.Schema) ([]byte, error) {
-	nothing := &Footer{file: &format.File{Root: &format.Node{Physical: format.Group}, CreatedBy: createdBy}}
-	plan, err := NewPlan(nothing, Target{Schema: schema})
+	plan, err := NewPlan(emptyFooter, Target{Schema: schema})
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package conform
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -10,34 +9,32 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"github.com/deltamount/deltamount/internal/conform/format"
+	"github.com/deltamount/deltamount/internal/conform/column"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
-// A batch has about batchBytes, as far as the footer tells, and at most batchRows.
 const (
+	// A batch has about batchBytes, and at most batchRows.
 	batchBytes = 8 << 20
 	batchRows  = 64 << 10
+	// The footer does not tell how large rows are, so a batch grows in steps, doubling up to this many rows.
+	maxStepRows = 2048
+	// maxColumnBytes limits one column of one step, well within Arrow's 32-bit offsets.
+	maxColumnBytes = 512 << 20
 )
 
 // Rows reads the named columns (nil for all) of a conformed file, in that order, with the types of
-// ArrowSchema. A batch is valid until the next one, unless retained.
+// ArrowSchema. The garbage collector owns the batches.
 func Rows(ctx context.Context, conformed io.ReaderAt, size int64, columns []string) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		rows, err := openRows(ctx, conformed, size, columns)
+		rows, err := openRows(conformed, size, columns)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		defer rows.close()
-		for {
-			batch, err := rows.next()
-			if batch == nil && err == nil || !yield(batch, err) || err != nil {
+		for rows.left > 0 {
+			if batch, err := rows.next(ctx); !yield(batch, err) || err != nil {
 				return
 			}
 		}
@@ -45,15 +42,18 @@ func Rows(ctx context.Context, conformed io.ReaderAt, size int64, columns []stri
 }
 
 type rowReader struct {
-	records pqarrow.RecordReader // nil if no column is wanted
+	file    io.ReaderAt
+	plan    *Plan // nil if no column is wanted
 	schema  *arrow.Schema
-	order   []int // for each wanted column, its place in the records
+	cursors []cursor // by leaf
 	left    int64
+
+	nextGroup   int
+	leftInGroup int64
 }
 
-func openRows(ctx context.Context, conformed io.ReaderAt, size int64, columns []string) (_ *rowReader, err error) {
-	defer recovered(&err)
-	footer, err := ReadFooter(conformed, size) // first, since it holds the footer to limits
+func openRows(file io.ReaderAt, size int64, columns []string) (*rowReader, error) {
+	footer, err := ReadFooter(file, size)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,6 @@ func openRows(ctx context.Context, conformed io.ReaderAt, size int64, columns []
 		columns = names
 	}
 	var schema delta.Schema
-	var wanted []int
 	for _, name := range columns {
 		i := slices.Index(names, name)
 		if i < 0 {
@@ -72,86 +71,166 @@ func openRows(ctx context.Context, conformed io.ReaderAt, size int64, columns []
 		if err != nil {
 			return nil, err
 		}
-		schema, wanted = append(schema, delta.Field{Name: name, Type: *t}), append(wanted, i)
+		schema = append(schema, delta.Field{Name: name, Type: *t, Nullable: true})
 	}
-	rows := &rowReader{schema: ArrowSchema(schema), left: footer.rows}
-	if len(wanted) == 0 || footer.rows == 0 {
-		return rows, nil
+	r := &rowReader{file: file, schema: ArrowSchema(schema), left: footer.rows}
+	if len(schema) == 0 {
+		return r, nil
 	}
-	read := slices.Compact(slices.Sorted(slices.Values(wanted)))
-	for _, i := range wanted {
-		place, _ := slices.BinarySearch(read, i)
-		rows.order = append(rows.order, place)
-	}
-	var leaves []int
-	for _, i := range read {
-		for node, leaf := footer.file.Root.Children[i], 0; leaf < node.End-node.First; leaf++ {
-			leaves = append(leaves, node.First+leaf)
-		}
-	}
-	rows.records, err = openRecords(ctx, io.NewSectionReader(conformed, 0, size), leaves, rowsPerBatch(footer.file, leaves))
-	return rows, err
-}
-
-func rowsPerBatch(f *format.File, leaves []int) int64 {
-	widest := int64(1)
-	for _, group := range f.RowGroups {
-		var width int64
-		for _, leaf := range leaves {
-			chunk := &group.Chunks[leaf]
-			width += max(chunk.UncompressedSize, 8*chunk.NumValues) / max(group.NumRows, 1)
-		}
-		widest = max(widest, width)
-	}
-	return min(max(batchBytes/widest, 1), batchRows)
-}
-
-func openRecords(ctx context.Context, source *io.SectionReader, leaves []int, batchSize int64) (pqarrow.RecordReader, error) {
-	properties := parquet.NewReaderProperties(memory.DefaultAllocator)
-	properties.BufferedStreamEnabled, properties.BufferSize = true, 64<<10 // or whole chunks are read into memory
-	stored, err := file.NewParquetReader(source, file.WithReadProps(properties))
-	if err != nil {
+	if r.plan, err = NewPlan(footer, Target{Schema: schema}); err != nil {
 		return nil, err
 	}
-	// Not Parallel: a panic in the library's own goroutines could not be recovered.
-	reader, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{BatchSize: batchSize}, memory.DefaultAllocator)
-	if err != nil {
-		return nil, err
+	for _, l := range r.plan.leaves {
+		if l.source == nil {
+			return nil, fmt.Errorf("column %q is asked for twice", l.path)
+		}
 	}
-	return reader.GetRecordReader(ctx, leaves, nil)
+	r.cursors = make([]cursor, len(r.plan.leaves))
+	return r, nil
 }
 
-// next returns nil at the end.
-func (r *rowReader) next() (_ arrow.RecordBatch, err error) {
+func (r *rowReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) {
 	defer recovered(&err)
-	if r.left == 0 {
-		return nil, nil
-	}
 	rows := min(r.left, batchRows)
-	columns := make([]arrow.Array, len(r.order))
-	if r.records != nil {
-		if !r.records.Next() {
-			if err := r.records.Err(); err != nil && !errors.Is(err, io.EOF) {
+	columns := make([]arrow.Array, r.schema.NumFields())
+	if r.plan != nil {
+		if rows, err = r.gather(ctx, rows); err != nil {
+			return nil, err
+		}
+		for i, node := range r.plan.root.Children {
+			data, err := r.assemble(node, r.schema.Field(i).Type, 0, int(rows))
+			if err != nil {
 				return nil, err
 			}
-			return nil, refuse(remedyRewrite, "the file is corrupt: it has fewer rows than its footer declares")
-		}
-		record := r.records.RecordBatch()
-		rows = record.NumRows()
-		for i, place := range r.order {
-			if columns[i] = retype(record.Column(place), r.schema.Field(i).Type); int64(columns[i].Len()) != rows || rows > r.left {
-				return nil, refuse(remedyRewrite, "the file is corrupt: its columns differ in length")
-			}
+			columns[i] = array.MakeFromData(data)
 		}
 	}
 	r.left -= rows
 	return array.NewRecordBatch(r.schema, columns, rows), nil
 }
 
-func (r *rowReader) close() {
-	var ignored error // nothing is lost by a failure to free memory
-	defer recovered(&ignored)
-	if r.records != nil {
-		r.records.Release()
+// gather has every cursor collect the same rows, and returns how many.
+func (r *rowReader) gather(ctx context.Context, limit int64) (rows int64, err error) {
+	for i := range r.cursors {
+		r.cursors[i].startBatch()
 	}
+	for size := 0; rows < limit && size < batchBytes; {
+		if r.leftInGroup == 0 {
+			r.openGroup()
+		}
+		step := min(max(rows, 16), maxStepRows, limit-rows, r.leftInGroup)
+		size = 0
+		for i := range r.cursors {
+			if err := r.cursors[i].take(ctx, int(step)); err != nil {
+				return 0, err
+			}
+			size += r.cursors[i].size()
+		}
+		rows, r.leftInGroup = rows+step, r.leftInGroup-step
+	}
+	return rows, nil
+}
+
+func (r *rowReader) openGroup() {
+	group := r.plan.groups[r.nextGroup]
+	r.nextGroup, r.leftInGroup = r.nextGroup+1, group.kept
+	for i := range r.cursors {
+		c := &r.cursors[i]
+		c.reader.InStep, c.batch = true, nil
+		c.open(r.plan, r.file, &r.plan.leaves[i], group)
+		c.dictionary.Reset(c.leaf.node.Width())
+	}
+}
+
+// cursor collects whole rows of one leaf.
+type cursor struct {
+	stream
+	dictionary   column.Values // the entries used so far, converted
+	batch        *column.Batch
+	entry, value int // the next in batch
+
+	rep, def []uint8
+	data     []byte  // the values, with nothing between them
+	ends     []int32 // of byte arrays
+}
+
+// startBatch leaves the values to the arrays that were made of them.
+func (c *cursor) startBatch() {
+	c.rep, c.def, c.ends, c.data = c.rep[:0], c.def[:0], c.ends[:0], make([]byte, 0, len(c.data)+len(c.data)/16)
+}
+
+func (c *cursor) size() int { return len(c.data) + 4*len(c.def) }
+
+// take collects the next rows, which the chunk must have.
+func (c *cursor) take(ctx context.Context, rows int) error {
+	// In a repeated leaf, a row is whole only once the next one, or the end, is in sight.
+	for rows > 0 || c.leaf.node.MaxRep > 0 {
+		if c.batch == nil || c.entry == len(c.batch.Def) {
+			if err := c.advance(ctx); c.batch == nil || err != nil {
+				return err
+			}
+			continue
+		}
+		end := c.entry
+		if len(c.batch.Rep) == 0 {
+			end = min(end+rows, len(c.batch.Def))
+			rows -= end - c.entry
+		}
+		for ; end < len(c.batch.Rep) && (rows > 0 || c.batch.Rep[end] > 0); end++ {
+			if c.batch.Rep[end] == 0 {
+				rows--
+			}
+		}
+		if c.collect(end); c.size() > maxColumnBytes {
+			return refuse("write smaller values", "a few rows of column %q take more than the limit of %d MiB", c.leaf.path, maxColumnBytes>>20)
+		}
+		if end < len(c.batch.Def) {
+			break
+		}
+	}
+	return nil
+}
+
+func (c *cursor) advance(ctx context.Context) (err error) {
+	if c.batch, err = c.next(ctx); c.batch == nil || err != nil {
+		return err
+	}
+	c.entry, c.value = 0, 0
+	for i := 0; c.batch.Indexed && i < len(c.fresh); i++ {
+		c.renumber[c.fresh[i]] = uint32(c.dictionary.Len())
+		c.dictionary.Append(c.batch.Values.At(i))
+	}
+	return nil
+}
+
+// collect copies the batch's entries up to end.
+func (c *cursor) collect(end int) {
+	b := c.batch
+	if c.def = append(c.def, b.Def[c.entry:end]...); len(b.Rep) > 0 {
+		c.rep = append(c.rep, b.Rep[c.entry:end]...)
+	}
+	from, width, data := c.value, c.dictionary.Width, c.data
+	c.entry, c.value = end, from+column.Count(b.Def[c.entry:end], c.leaf.node.MaxDef)
+	switch {
+	case width > 0 && !b.Indexed:
+		data = append(data, b.Values.Data[from*width:c.value*width]...)
+	case width == 4:
+		for _, index := range b.Indices[from:c.value] {
+			data = le.AppendUint32(data, le.Uint32(c.dictionary.Data[4*c.renumber[index]:]))
+		}
+	case width == 8:
+		for _, index := range b.Indices[from:c.value] {
+			data = le.AppendUint64(data, le.Uint64(c.dictionary.Data[8*c.renumber[index]:]))
+		}
+	default:
+		for i := from; i < c.value && len(data) <= maxColumnBytes; i++ {
+			if b.Indexed {
+				data = append(data, c.dictionary.At(int(c.renumber[b.Indices[i]]))...)
+			} else {
+				data = append(data, b.Values.At(i)...)
+			}
+			c.ends = append(c.ends, int32(len(data)))
+		}
+	}
+	c.data = data
 }

@@ -17,6 +17,7 @@ import (
 type stream struct {
 	reader  column.Reader
 	leaf    *leaf
+	group   int
 	deleted roaring64.IntPeekable64 // nil if the row group lost no rows
 	row     int64                   // the next to start
 	dropped bool                    // whether the row in progress is deleted
@@ -34,34 +35,47 @@ type stream struct {
 
 const unused = math.MaxUint32
 
-// each calls visit for every batch. The batch's Values are the ones to look at: if it is Indexed,
-// they are the dictionary entries that s.fresh names.
-func (s *stream) each(ctx context.Context, p *Plan, file io.ReaderAt, l *leaf, group rowGroup, visit func(*column.Batch) error) error {
-	s.leaf, s.deleted, s.row, s.renumber, s.used = l, nil, group.firstRow, s.renumber[:0], 0
+func (s *stream) open(p *Plan, file io.ReaderAt, l *leaf, group rowGroup) {
+	s.leaf, s.group, s.deleted, s.row, s.renumber, s.used = l, group.index, nil, group.firstRow, s.renumber[:0], 0
 	if group.kept < group.NumRows {
 		s.deleted = p.target.Deleted.Iterator()
 		s.deleted.AdvanceIfNeeded(uint64(group.firstRow))
 	}
 	s.reader.Open(file, l.source, &group.Chunks[l.source.First], group.NumRows)
+}
+
+// next returns nil at the end. The batch's Values are the ones to look at: if it is Indexed, they
+// are the dictionary entries that s.fresh names.
+func (s *stream) next(ctx context.Context) (*column.Batch, error) {
+	batch, err := s.reader.Next(ctx)
+	if failed, ok := errors.AsType[column.ReadError](err); ok {
+		return nil, failed.Err
+	}
+	if err != nil {
+		return nil, refuse(remedyRewrite, "column %q is corrupt in row group %d: %v", s.leaf.path, s.group, err)
+	}
+	if batch == nil {
+		return nil, nil
+	}
+	if s.deleted != nil {
+		batch.Remove(s.deletedSpans(batch), s.leaf.source.MaxDef)
+	}
+	if s.leaf.borrowed {
+		s.keepSharedLevels(batch)
+	}
+	if err := s.mapLevels(batch); err != nil {
+		return nil, err
+	}
+	return batch, s.convert(batch)
+}
+
+// each calls visit for every batch of a chunk.
+func (s *stream) each(ctx context.Context, p *Plan, file io.ReaderAt, l *leaf, group rowGroup, visit func(*column.Batch) error) error {
+	s.open(p, file, l, group)
 	defer s.reader.Close()
 	for {
-		batch, err := s.reader.Next(ctx)
-		if failed, ok := errors.AsType[column.ReadError](err); ok {
-			return failed.Err
-		}
-		if err != nil {
-			return refuse(remedyRewrite, "column %q is corrupt in row group %d: %v", l.path, group.index, err)
-		}
-		if batch == nil {
-			return nil
-		}
-		if s.deleted != nil {
-			batch.Remove(s.deletedSpans(batch), l.source.MaxDef)
-		}
-		if l.borrowed {
-			s.keepSharedLevels(batch)
-		}
-		if err := errors.Join(s.mapLevels(batch), s.convert(batch)); err != nil {
+		batch, err := s.next(ctx)
+		if batch == nil || err != nil {
 			return err
 		}
 		if err := visit(batch); err != nil {

@@ -1,118 +1,137 @@
 package conform
 
 import (
+	"context"
+	"fmt"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
-// A row group is held in memory until it has this many rows, or has taken this many bytes of batches.
 const (
+	// A row group is held in memory until it has this many rows, or this many bytes of plain values.
 	writerGroupRows  = 1 << 20
-	writerGroupBytes = 64 << 20
+	writerGroupBytes = 32 << 20
+	// shredRows is how many rows are taken at a time.
+	shredRows = 1024
 )
 
-// Writer makes a table's data file from batches.
+// Writer makes a table's data file from batches. After an error it only repeats that error.
 type Writer struct {
-	file     *pqarrow.FileWriter
-	columns  delta.Schema
-	schema   *arrow.Schema
-	buffered int64
+	shredder
+	out         io.Writer
+	written     int64
+	compression column.Compression
+	file        format.File
+	pendingRows int64
+	err         error
 }
 
 // NewWriter writes the columns of schema under the physical names and ids of mapping.
-func NewWriter(w io.Writer, schema delta.Schema, mapping delta.Mapping, codec compress.Compression) (_ *Writer, err error) {
-	defer recovered(&err)
-	writer := &Writer{columns: schema, schema: arrow.NewSchema(arrowNaming{true, mapping}.fields(schema), nil)}
-	properties := parquet.NewWriterProperties(parquet.WithCompression(codec), parquet.WithCreatedBy(createdBy),
-		parquet.WithMaxRowGroupLength(writerGroupRows), parquet.WithStoreDecimalAsInteger(true))
-	unclosed := struct{ io.Writer }{w}
-	writer.file, err = pqarrow.NewFileWriter(writer.schema, unclosed, properties, pqarrow.DefaultWriterProps())
-	return writer, err
+func NewWriter(out io.Writer, schema delta.Schema, mapping delta.Mapping, codec compress.Compression) (*Writer, error) {
+	compression, ok := column.CompressionOf(format.Codec(codec))
+	if !ok {
+		return nil, fmt.Errorf("cannot compress with %s", codec)
+	}
+	plan, err := NewPlan(emptyFooter, Target{Schema: schema, Mapping: mapping, Incoming: true})
+	if err != nil {
+		return nil, err
+	}
+	for i, node := range plan.root.Children {
+		if !schema[i].Nullable {
+			node.Repetition = format.Required
+		}
+	}
+	w := &Writer{out: out, compression: compression, file: format.File{Root: plan.root, Leaves: plan.root.Index(), CreatedBy: createdBy}}
+	w.leaves, w.batches = plan.leaves, make([]column.Batch, len(plan.leaves))
+	for i, node := range w.file.Leaves {
+		w.batches[i].Reset(node.Width())
+	}
+	w.write([]byte(format.Magic))
+	return w, w.err
+}
+
+func (w *Writer) write(data []byte) {
+	if w.err == nil && len(data) > 0 {
+		_, w.err = w.out.Write(data)
+		w.written += int64(len(data))
+	}
 }
 
 // Write adds rows whose columns are those of ArrowSchema, by position.
-func (w *Writer) Write(batch arrow.RecordBatch) (err error) {
-	defer recovered(&err)
-	if batch.NumRows() == 0 {
+func (w *Writer) Write(batch arrow.RecordBatch) error {
+	for from, rows := 0, int(batch.NumRows()); from < rows && w.err == nil; from += shredRows {
+		w.addRange(batch, from, min(from+shredRows, rows))
+	}
+	return w.err
+}
+
+func (w *Writer) addRange(batch arrow.RecordBatch, from, end int) {
+	defer recovered(&w.err)
+	if w.err = w.addRows(w.file.Root, batch, from, end); w.err != nil {
+		return
+	}
+	size := 0
+	for i := range w.batches {
+		b := &w.batches[i]
+		size += len(b.Rep) + len(b.Def) + len(b.Values.Data) + 4*len(b.Values.Ends)
+	}
+	if w.pendingRows += int64(end - from); w.pendingRows >= writerGroupRows || size >= writerGroupBytes {
+		w.flush()
+	}
+}
+
+// flush encodes the pending rows as a row group, its columns in parallel.
+func (w *Writer) flush() {
+	if w.err != nil || w.pendingRows == 0 {
+		return
+	}
+	group := format.RowGroup{NumRows: w.pendingRows, Chunks: make([]format.Chunk, len(w.batches))}
+	jobs := make([]job, len(w.batches))
+	for i := range w.batches {
+		jobs[i] = job{int64(len(w.batches[i].Values.Data)), func(_ context.Context, worker *worker) (err error) {
+			group.Chunks[i], err = w.encode(worker, w.file.Leaves[i], &w.batches[i])
+			return err
+		}}
+	}
+	if w.err = runJobs(context.Background(), jobs); w.err != nil {
+		return
+	}
+	for i := range group.Chunks {
+		chunk, pages := &group.Chunks[i], w.batches[i].Values.Data
+		chunk.Offset = w.written
+		w.write(pages[chunk.Size-chunk.DictionarySize:])
+		w.write(pages[:chunk.Size-chunk.DictionarySize])
+		w.batches[i].Reset(w.file.Leaves[i].Width())
+	}
+	w.file.RowGroups, w.file.NumRows, w.pendingRows = append(w.file.RowGroups, group), w.file.NumRows+group.NumRows, 0
+}
+
+// encode leaves the pages, the dictionary last, in place of the batch's values.
+func (w *Writer) encode(worker *worker, leaf *format.Node, all *column.Batch) (format.Chunk, error) {
+	seen, nulls := bounds{leaf: leaf}, len(all.Def)-all.Values.Len()
+	seen.add(&all.Values)
+	worker.pages = worker.pages[:0]
+	worker.writer.Open(leaf, w.compression, func(page []byte) error {
+		worker.pages = append(worker.pages, page...)
 		return nil
+	})
+	if err := worker.writer.WriteAll(all); err != nil {
+		return format.Chunk{}, err
 	}
-	if w.buffered >= writerGroupBytes {
-		w.file.NewBufferedRowGroup()
-		w.buffered = 0
-	}
-	columns := make([]arrow.Array, len(w.columns))
-	for i := range columns {
-		field := w.schema.Field(i)
-		columns[i] = retype(batch.Column(i), field.Type)
-		if hasForbiddenNull(columns[i], field, 0, columns[i].Len()) {
-			return refuse(remedyNulls, "column %q has a null where the table says NOT NULL", w.columns[i].Name)
-		}
-		w.buffered += usedBytes(columns[i], 0, columns[i].Len())
-	}
-	return w.file.WriteBuffered(array.NewRecordBatch(w.schema, columns, batch.NumRows()))
+	chunk, err := worker.writer.Finish()
+	chunk.Stats, all.Values.Data = seen.stats(int64(nulls), maxStatLength), append(all.Values.Data[:0], worker.pages...)
+	return chunk, err
 }
 
 // Close writes the footer. It does not close the io.Writer.
-func (w *Writer) Close() (err error) {
-	defer recovered(&err)
-	return w.file.Close()
-}
-
-// eachChild visits the ranges of a nested array's children that lie under the given range.
-func eachChild(values arrow.Array, from, end int, visit func(child arrow.Array, field arrow.Field, from, end int)) {
-	switch nested := values.(type) {
-	case *array.Struct:
-		for i := range nested.NumField() {
-			visit(nested.Field(i), nested.DataType().(*arrow.StructType).Field(i), from, end)
-		}
-	case array.ListLike:
-		if from < end {
-			first, _ := nested.ValueOffsets(from)
-			_, last := nested.ValueOffsets(end - 1)
-			visit(nested.ListValues(), nested.DataType().(arrow.ListLikeType).ElemField(), int(first), int(last))
-		}
-	}
-}
-
-// hasForbiddenNull looks for what the library would write as a zero.
-func hasForbiddenNull(values arrow.Array, field arrow.Field, from, end int) (found bool) {
-	if _, nested := field.Type.(arrow.NestedType); field.Nullable && !nested {
-		return false
-	}
-	check := func(from, end int) {
-		eachChild(values, from, end, func(child arrow.Array, field arrow.Field, from, end int) {
-			found = found || hasForbiddenNull(child, field, from, end)
-		})
-	}
-	for row, hasNulls := from, values.NullN() > 0; hasNulls && row < end; row++ {
-		if values.IsNull(row) {
-			if !field.Nullable {
-				return true
-			}
-			check(from, row)
-			from = row + 1
-		}
-	}
-	check(from, end)
-	return found
-}
-
-// usedBytes is the size of a range's values, however large the buffers that it is a slice of.
-func usedBytes(values arrow.Array, from, end int) int64 {
-	size := 4 * int64(end-from)
-	if fixed, ok := values.DataType().(arrow.FixedWidthDataType); ok {
-		size = int64(fixed.BitWidth()*(end-from)) / 8
-	}
-	if text, ok := values.(array.BinaryLike); ok && from < end {
-		size += text.ValueOffset64(end-1) + int64(text.ValueLen(end-1)) - text.ValueOffset64(from)
-	}
-	eachChild(values, from, end, func(child arrow.Array, _ arrow.Field, from, end int) { size += usedBytes(child, from, end) })
-	return size
+func (w *Writer) Close() error {
+	w.flush()
+	w.write(w.file.Append(nil))
+	return w.err
 }

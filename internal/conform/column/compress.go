@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/andybalholm/brotli"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
@@ -24,6 +26,9 @@ type Compression uint8
 const (
 	NoCompression Compression = iota
 	Snappy
+	LZ4
+	Gzip
+	Brotli
 	FastZstd
 	Zstd      // in larger pages
 	TightZstd // also tries other encodings
@@ -43,15 +48,15 @@ func CompressionLike(codec format.Codec) Compression {
 	}
 }
 
-func (c Compression) codec() format.Codec {
-	switch c {
-	case NoCompression:
-		return format.Uncompressed
-	case Snappy:
-		return format.Snappy
-	default:
-		return format.Zstd
-	}
+var codecs = [...]format.Codec{
+	NoCompression: format.Uncompressed, Snappy: format.Snappy, LZ4: format.LZ4Raw, Gzip: format.Gzip, Brotli: format.Brotli,
+	FastZstd: format.Zstd, Zstd: format.Zstd, TightZstd: format.Zstd,
+}
+
+// CompressionOf is the fastest compression with exactly this codec.
+func CompressionOf(codec format.Codec) (Compression, bool) {
+	index := slices.Index(codecs[:], codec)
+	return Compression(index), index >= 0
 }
 
 func zstdEncoders(level zstd.EncoderLevel) *sync.Pool {
@@ -75,6 +80,9 @@ func (c Compression) compress(buffer, src []byte) []byte {
 		return append(buffer[:0], src...)
 	case Snappy:
 		return s2.EncodeSnappy(resize(buffer, s2.MaxEncodedLen(len(src))), src)
+	case LZ4, Gzip, Brotli:
+		codec, _ := compress.GetCodec(compress.Compression(codecs[c])) // the library has all three
+		return codec.Encode(buffer[:0], src)
 	default:
 		encoder := encoders[c].Get().(*zstd.Encoder)
 		defer encoders[c].Put(encoder)

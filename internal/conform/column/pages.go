@@ -40,6 +40,7 @@ type pageReader struct {
 	unread      []byte // a part of buffer
 	plain       []byte
 	reserved    int64 // of largePages
+	unbudgeted  bool
 }
 
 func (p *pageReader) done() bool { return len(p.unread) == 0 && p.offset == p.end }
@@ -115,7 +116,7 @@ func (p *pageReader) next(ctx context.Context) (format.PageHeader, []byte, error
 }
 
 func (p *pageReader) reserve(ctx context.Context, size int64) error {
-	if size = min(size, largePageBudget); size <= max(largePage, p.reserved) {
+	if size = min(size, largePageBudget); size <= max(largePage, p.reserved) || p.unbudgeted {
 		return nil
 	}
 	p.release() // first, so that no one waits while holding a share

@@ -18,6 +18,9 @@ type Reader struct {
 	Dictionary Values
 	// Encoding is that of the last batch's page.
 	Encoding format.Encoding
+	// InStep is for readers that one goroutine advances together. They never wait for the memory
+	// that other readers hold for large pages, which could be each other.
+	InStep bool
 
 	leaf          *format.Node
 	pages         pageReader
@@ -35,6 +38,7 @@ type Reader struct {
 func (r *Reader) Open(file io.ReaderAt, leaf *format.Node, chunk *format.Chunk, rows int64) {
 	r.Close()
 	p := &r.pages
+	p.unbudgeted = r.InStep
 	p.file, p.offset, p.end, p.codec = file, chunk.Offset, chunk.Offset+chunk.Size, chunk.Codec
 	r.leaf, r.hasDictionary, r.started, r.leftInPage, r.leftInChunk, r.rowsLeft = leaf, false, false, 0, chunk.NumValues, rows
 	r.Dictionary.Reset(leaf.Width())

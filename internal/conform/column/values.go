@@ -93,7 +93,7 @@ func (b *Batch) Remove(spans []Span, maxDef uint8) {
 		}
 		return Count(old.Def[from:end], maxDef)
 	}
-	b.reset(old.Values.Width)
+	b.Reset(old.Values.Width)
 	entry, value := 0, 0
 	for i := 0; i <= len(spans); i++ {
 		gap := Span{len(old.Def), len(old.Def)}
@@ -107,7 +107,8 @@ func (b *Batch) Remove(spans []Span, maxDef uint8) {
 	}
 }
 
-func (b *Batch) reset(width int) {
+// Reset empties the batch and keeps its memory.
+func (b *Batch) Reset(width int) {
 	b.Rep, b.Def, b.Indices = b.Rep[:0], b.Def[:0], b.Indices[:0]
 	b.Values.Reset(width)
 }

@@ -2,6 +2,7 @@ package column
 
 import (
 	"bytes"
+	"hash/crc32"
 	"math/bits"
 	"slices"
 
@@ -29,35 +30,19 @@ type Writer struct {
 	chunk       format.Chunk
 	pending     Batch
 	dictionary  Values
-	known       map[string]uint32
+	known       []uint32 // a hash table of dictionary indices, plus one
+	piece       Batch
 
 	plain, packed, other, page []byte
 }
 
 // Open starts a chunk. The page that emit gets is valid only during the call.
 func (w *Writer) Open(leaf *format.Node, compression Compression, emit func(page []byte) error) {
-	w.leaf, w.compression, w.emit, w.known, w.Encoding = leaf, compression, emit, nil, format.Plain
-	w.chunk = format.Chunk{Codec: compression.codec()}
+	w.leaf, w.compression, w.emit, w.known, w.Encoding = leaf, compression, emit, w.known[:0], format.Plain
+	w.chunk = format.Chunk{Codec: codecs[compression]}
 	w.chunk.Encodings.Add(format.RLE)
-	w.pending.reset(leaf.Width())
+	w.pending.Reset(leaf.Width())
 	w.dictionary.Reset(leaf.Width())
-}
-
-// Intern adds a value to the dictionary and returns its index. Readers assume that entries differ,
-// so a caller who cannot promise that sets mayRepeat, for the whole chunk.
-func (w *Writer) Intern(value []byte, mayRepeat bool) uint32 {
-	index := uint32(w.dictionary.Len())
-	if mayRepeat {
-		if earlier, ok := w.known[string(value)]; ok {
-			return earlier
-		}
-		if w.known == nil {
-			w.known = map[string]uint32{}
-		}
-		w.known[string(value)] = index
-	}
-	w.dictionary.Append(value)
-	return index
 }
 
 // Write adds a batch. Its indices are those that Intern returned.
@@ -108,7 +93,7 @@ func (w *Writer) flush() error {
 		w.packValues(&header, levels)
 	}
 	w.chunk.NumValues += int64(len(b.Def))
-	b.reset(w.leaf.Width())
+	b.Reset(w.leaf.Width())
 	return w.emit(w.finishPage(header))
 }
 
@@ -152,7 +137,7 @@ func (w *Writer) packValues(header *format.PageHeader, levels int) {
 }
 
 func (w *Writer) finishPage(header format.PageHeader) []byte {
-	header.Size = int32(len(w.packed))
+	header.Size, header.CRC, header.HasCRC = int32(len(w.packed)), crc32.ChecksumIEEE(w.packed), true
 	w.page = append(header.Append(w.page[:0]), w.packed...)
 	w.chunk.Encodings.Add(header.Encoding)
 	w.chunk.Size += int64(len(w.page))

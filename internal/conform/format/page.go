@@ -143,6 +143,9 @@ func (h PageHeader) Append(data []byte) []byte {
 		e.int32(1, int32(h.Type))
 		e.int32(2, h.UncompressedSize)
 		e.int32(3, h.Size)
+		if h.HasCRC {
+			e.int32(4, int32(h.CRC))
+		}
 		if h.Type == DictionaryPage {
 			e.structure(7, func() { e.int32(1, h.NumValues); e.int32(2, int32(Plain)) })
 			return

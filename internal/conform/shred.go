@@ -1,0 +1,160 @@
+package conform
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/conform/format"
+)
+
+// entries are the levels of some rows down to one node, and where each entry is in the node's array.
+type entries struct {
+	rep, def []uint8
+	at       []int32
+}
+
+// absent is the place of an entry that has ended in a null or an empty list.
+const absent = -1
+
+func (e *entries) add(rep, def uint8, at int32) {
+	e.rep, e.def, e.at = append(e.rep, rep), append(e.def, def), append(e.at, at)
+}
+
+// shredder splits Arrow arrays into the levels and values of a canonical schema's leaves.
+type shredder struct {
+	leaves  []leaf
+	batches []column.Batch // by leaf
+	stack   []*entries     // memory for each depth
+}
+
+func (s *shredder) atDepth(depth int) *entries {
+	if depth == len(s.stack) {
+		s.stack = append(s.stack, &entries{})
+	}
+	e := s.stack[depth]
+	e.rep, e.def, e.at = e.rep[:0], e.def[:0], e.at[:0]
+	return e
+}
+
+// addRows takes a range of rows of every column.
+func (s *shredder) addRows(root *format.Node, batch arrow.RecordBatch, from, end int) error {
+	rows := s.atDepth(0)
+	for row := from; row < end; row++ {
+		rows.add(0, 0, int32(row))
+	}
+	for i, node := range root.Children {
+		if err := s.add(node, batch.Column(i), rows, 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shredder) add(node *format.Node, values arrow.Array, parent *entries, depth int) error {
+	e := s.atDepth(depth)
+	e.rep, e.def, e.at = append(e.rep, parent.rep...), append(e.def, parent.def...), append(e.at, parent.at...)
+	allNull, hasNulls := values.DataType().ID() == arrow.NULL, values.NullN() > 0
+	for i, at := range e.at {
+		switch {
+		case at == absent:
+		case !allNull && (!hasNulls || values.IsValid(int(at))):
+			e.def[i] = node.MaxDef
+		case node.Repetition == format.Required:
+			return errNull(s.leaves[node.First].path)
+		default:
+			e.at[i] = absent
+		}
+	}
+	switch {
+	case node.Physical != format.Group:
+		return s.addLeaf(node, values, e)
+	case node.Annotation.Kind == format.None:
+		return s.addMembers(node, values, e, depth)
+	}
+	list, repeated, elements := values.(array.ListLike), node.Children[0], s.atDepth(depth+1)
+	for i, at := range e.at {
+		var first, end int64
+		if at != absent {
+			first, end = list.ValueOffsets(int(at))
+		}
+		if first == end {
+			elements.add(e.rep[i], e.def[i], absent)
+		}
+		for rep := e.rep[i]; first < end; first, rep = first+1, repeated.MaxRep {
+			elements.add(rep, repeated.MaxDef, int32(first))
+		}
+	}
+	if node.Annotation.Kind == format.Map {
+		return s.addMembers(repeated, list.ListValues(), elements, depth+1)
+	}
+	return s.add(repeated.Children[0], list.ListValues(), elements, depth+2)
+}
+
+func (s *shredder) addMembers(group *format.Node, values arrow.Array, e *entries, depth int) error {
+	for i, member := range group.Children {
+		if err := s.add(member, values.(*array.Struct).Field(i), e, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) error {
+	l, batch := &s.leaves[node.First], &s.batches[node.First]
+	if !arrow.TypeEqual(values.DataType(), arrowType(l.kind)) {
+		return fmt.Errorf("column %q is %s, but was given as %s", l.path, l.kind, values.DataType())
+	}
+	if batch.Def = append(batch.Def, e.def...); node.MaxRep > 0 {
+		batch.Rep = append(batch.Rep, e.rep...)
+	}
+	present := slices.DeleteFunc(e.at, func(at int32) bool { return at == absent })
+	out := &batch.Values
+	if size := len(out.Data); cap(out.Data)-size < size/8 {
+		out.Data = slices.Grow(out.Data, size) // append alone grows by quarters, copying all each time
+	}
+	each := func(put func(dst []byte, at int)) {
+		start := len(out.Data)
+		out.Data = append(out.Data, make([]byte, len(present)*out.Width)...)
+		for i, at := range present {
+			put(out.Data[start+i*out.Width:][:out.Width], int(at))
+		}
+	}
+	switch typed := values.(type) {
+	case *array.String, *array.Binary:
+		buffers := values.Data().Buffers()
+		for _, at := range present {
+			bounds := buffers[1].Bytes()[4*(values.Data().Offset()+int(at)):]
+			if start, end := le.Uint32(bounds), le.Uint32(bounds[4:]); start < end {
+				out.Append(buffers[2].Bytes()[start:end])
+			} else {
+				out.Append(nil) // the array may have no data buffer
+			}
+		}
+	case *array.Boolean:
+		each(func(dst []byte, at int) {
+			if typed.Value(at) {
+				dst[0] = 1
+			}
+		})
+	case *array.Int8:
+		each(func(dst []byte, at int) { putInt(dst, int64(typed.Value(at))) })
+	case *array.Int16:
+		each(func(dst []byte, at int) { putInt(dst, int64(typed.Value(at))) })
+	case *array.Decimal128:
+		each(func(dst []byte, at int) { putUnscaled(dst, node, typed.Value(at)) })
+	default: // laid out alike in Arrow and Parquet, so runs are copied whole
+		for len(present) > 0 {
+			run := 1
+			for run < len(present) && present[run] == present[0]+int32(run) {
+				run++
+			}
+			start := (values.Data().Offset() + int(present[0])) * out.Width
+			out.Data, present = append(out.Data, values.Data().Buffers()[1].Bytes()[start:][:run*out.Width]...), present[run:]
+		}
+	}
+	return nil
+}
