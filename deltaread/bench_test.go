@@ -19,21 +19,20 @@ func sampleAdd(random *rand.Rand, partitions int) *delta.Add {
 	}
 }
 
-// checkpointedTable has a checkpoint of so many files as its version 0.
-func checkpointedTable(t testing.TB, files int) *logtest.Table {
-	table := logtest.New(t)
-	start := []string{logtest.Protocol, logtest.Metadata(nil, "part")}
-	table.Commit(start...)
+// writeAdds gives a table a checkpoint of so many files as its version 0.
+func writeAdds(t testing.TB, table *logtest.Table, files int, next func() *delta.Add) {
 	log := open(t, table.Dir)
 	check(t, checkpoint.WriteActions(t.Context(), log.stores, log.Root(), 0, func(yield func(delta.Action, error) bool) {
-		more, random := true, rand.New(rand.NewPCG(1, 2))
-		for _, line := range start {
-			more = more && yield(delta.ParseAction([]byte(line)))
-		}
+		more := yield(delta.ParseAction([]byte(logtest.Protocol))) && yield(delta.ParseAction([]byte(logtest.Metadata(nil, "part"))))
 		for i := 0; i < files && more; i++ {
-			more = yield(delta.Action{Add: sampleAdd(random, 1000)}, nil)
+			more = yield(delta.Action{Add: next()}, nil)
 		}
 	}))
+}
+
+func checkpointedTable(t testing.TB, files int) *logtest.Table {
+	table, random := logtest.New(t).Create(), rand.New(rand.NewPCG(1, 2))
+	writeAdds(t, table, files, func() *delta.Add { return sampleAdd(random, 1000) })
 	return table
 }
 

@@ -72,7 +72,7 @@ func readBlock(ctx context.Context, from rowGroup, partitions *partitionPool) (*
 	return b, from.read(ctx, []*columnar.Field{path, size, modTime, values, vector}, func(group *columnar.Group) error {
 		var columns errgroup.Group
 		for _, decode := range []func(){
-			func() { b.readPaths(group, add, path) },
+			func() { b.readPaths(group, add, path, from.file.Size()) },
 			func() { b.readPartitions(group, add, values, partitions) },
 			func() {
 				b.sizes, b.modTimes = group.Integers(add, size), group.Integers(add, modTime)
@@ -93,12 +93,17 @@ func readBlock(ctx context.Context, from rowGroup, partitions *partitionPool) (*
 	})
 }
 
-func (b *block) readPaths(group *columnar.Group, add, field *columnar.Field) {
+// Distinct paths never compress this well. One long path, repeated, would fill memory.
+const maxPathExpansion = 1024
+
+func (b *block) readPaths(group *columnar.Group, add, field *columnar.Field, fileSize int64) {
 	var paths strings.Builder
 	paths.Grow(group.Bytes(field))
 	b.pathEnds = make([]uint32, 0, group.Rows())
 	for path := range group.Texts(add, field) {
-		paths.Write(path)
+		if paths.Write(path); int64(paths.Len()) > maxPathExpansion*fileSize {
+			panic("its paths repeat")
+		}
 		b.appendPath(&paths)
 	}
 	b.paths = paths.String()

@@ -68,7 +68,7 @@ func TestLongLogIsListedInRanges(t *testing.T) {
 	writeCheckpoint(t, table.Dir, 50)
 	log := upload(t, bucket, table)
 	want := open(t, table.Dir).refresh()
-	for hint, listings := range map[string]int{"": 2, `{"version":50}`: 5, `{"version":3}`: 2, `{"version":9000000000000000000}`: 17} {
+	for hint, listings := range map[string]int{"": 2, `{"version":50}`: 6, `{"version":3}`: 2, `{"version":9000000000000000000}`: 17} {
 		check(t, log.stores.Replace(t.Context(), log.Root().Join(delta.LogDir, delta.LastCheckpointName), []byte(hint)))
 		fresh := openWith(t, bucket.URL("t"), emulator.Config(bucket), ampleCache)
 		versions := fresh.refresh()

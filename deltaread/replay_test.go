@@ -123,6 +123,16 @@ func TestUnreadableCheckpointFallsBack(t *testing.T) {
 	}
 }
 
+func TestCheckpointThatExpandsWithoutBoundIsRefused(t *testing.T) {
+	for cause, c := range map[string]struct{ pathLength, rows int }{"paths repeat": {1 << 16, 500}, "more rows than its size allows": {1, 200_000}} {
+		table := logtest.New(t)
+		add := &delta.Add{Path: strings.Repeat("a", c.pathLength)}
+		writeAdds(t, table, c.rows, func() *delta.Add { return add })
+		_, err := open(t, table.Dir).refresh().State(t.Context(), 0)
+		wantError(t, err, cause)
+	}
+}
+
 func TestSidecars(t *testing.T) {
 	table := logtest.New(t).Create().Append(2)
 	writeCheckpoint(t, table.Dir, 2)

@@ -121,37 +121,35 @@ func parseVector(data []byte) (_ *roaring64.Bitmap, err error) {
 		if total += low.GetCardinality(); total > maxDeletedRows {
 			return nil, fmt.Errorf("it has more than the limit of %d rows", maxDeletedRows)
 		}
-		if err == nil {
-			err = validate(low)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("its bitmap is corrupt: %w", err)
-		}
 		if isNative {
 			high = uint32(i)
 		}
-		if high == 0 {
-			rows.Or(roaring64.Roaring32AsRoaring64(low))
-			continue
+		if err == nil {
+			err = copyRows(rows, high, low)
 		}
-		for position := range roaring.Values(low) {
-			rows.Add(uint64(high)<<32 | uint64(position))
+		if err != nil {
+			return nil, fmt.Errorf("its bitmap is corrupt: %w", err)
 		}
 	}
 	return rows, nil
 }
 
-// validate does the work of Bitmap.Validate, whose time is quadratic in the number of runs.
-func validate(bitmap *roaring.Bitmap) error {
-	previous, left := int64(-1), bitmap.GetCardinality()
-	iterator, positions := bitmap.ManyIterator(), make([]uint32, 1024)
-	for count := iterator.NextMany(positions); count > 0; count = iterator.NextMany(positions) {
+// copyRows checks a bitmap as it goes. Bitmap.Validate takes time quadratic in the number of runs.
+func copyRows(to *roaring64.Bitmap, high uint32, low *roaring.Bitmap) error {
+	next, left := uint64(high)<<32, low.GetCardinality()
+	iterator, positions := low.ManyIterator(), make([]uint64, min(left+1, 4096))
+	for {
+		count := iterator.NextMany64(uint64(high)<<32, positions)
+		if count == 0 {
+			break
+		}
 		for _, position := range positions[:count] {
-			if int64(position) <= previous {
+			if position < next {
 				return errors.New("its rows are out of order")
 			}
-			previous, left = int64(position), left-1
+			next, left = position+1, left-1
 		}
+		to.AddMany(positions[:count])
 	}
 	if left != 0 {
 		return errors.New("it miscounts its rows")

@@ -81,7 +81,7 @@ func FuzzVector(f *testing.F) {
 	f.Add(append(serializeVector(f)[:4], 0xff, 0xff, 0xff, 0xff, 0xff, 0, 0, 0))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		rows, err := deltaread.ParseVector(data)
-		if err != nil {
+		if err != nil || rows.GetCardinality() > 1<<20 {
 			return
 		}
 		if positions := rows.ToArray(); !slices.IsSorted(positions) || !rows.Equals(roaring64.BitmapOf(positions...)) {

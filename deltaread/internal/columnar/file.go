@@ -136,6 +136,9 @@ func (f *File) parseFooter(encoded []byte) {
 	}
 }
 
+// Size is in bytes.
+func (f *File) Size() int64 { return f.source.Size }
+
 // Weight estimates the bytes of memory that the file takes.
 func (f *File) Weight() int64 {
 	return int64(len(f.tail.data) + 400*len(f.footer.Leaves)*(1+f.Groups()))
