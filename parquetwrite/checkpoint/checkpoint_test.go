@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"os"
@@ -136,6 +137,22 @@ func TestStatisticsAsStruct(t *testing.T) {
 	for _, want := range []string{`"price":-1.25`, `"name":""`, `"ratio":0.5`, `{"at":"2026-01-02T03:04:05.678Z","on":"1969-12-31"}`, `"numRecords":1`} {
 		if !strings.Contains(action.Add.Stats, want) {
 			t.Errorf("%s lacks %s", action.Add.Stats, want)
+		}
+	}
+}
+
+func TestStatisticsSurviveAStruct(t *testing.T) {
+	metadata := logtest.Metadata(map[string]string{"delta.checkpoint.writeStatsAsJson": "false", "delta.checkpoint.writeStatsAsStruct": "true"})
+	for stats, want := range map[string]string{
+		`{"numRecords":2,"minValues":{"id":"-Infinity"},"maxValues":{"id":"NaN"},"tightBounds":false}`: "",
+		`{"numRecords":2,"nullCount":{"id":0}}`:                                                        "",
+		`{"numRecords":2,"minValues":{},"maxValues":{"id":"high"}}`:                                    `{"numRecords":2}`,
+	} {
+		table := logtest.New(t)
+		table.Commit(logtest.Protocol, strings.Replace(metadata, "long", "double", 1), logtest.Line(delta.Action{Add: &delta.Add{Path: "a", Stats: stats}}))
+		replaceLog(t, table.Dir)
+		if action, err := delta.ParseAction([]byte(reconciled(t, table.Dir)[2])); err != nil || action.Add.Stats != cmp.Or(want, stats) {
+			t.Errorf("%s became %+v: %v", stats, action.Add, err)
 		}
 	}
 }

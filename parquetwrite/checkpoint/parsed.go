@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"bytes"
 	"encoding/json"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,7 +66,7 @@ func indexedColumns(d *delta.Definition) int {
 }
 
 var boundedKinds = []delta.Kind{
-	delta.Byte, delta.Short, delta.Integer, delta.Long, delta.Float, delta.Double, delta.Decimal, delta.String,
+	delta.Boolean, delta.Byte, delta.Short, delta.Integer, delta.Long, delta.Float, delta.Double, delta.Decimal, delta.String,
 	delta.Date, delta.Timestamp, delta.TimestampNTZ,
 }
 
@@ -105,7 +104,7 @@ func statistic(name string, t delta.Type) column[object] {
 		switch {
 		case t.Kind == delta.String:
 			value = delta.Value{Null: !quoted, Bytes: text}
-		case err != nil || math.IsNaN(value.Float):
+		case err != nil:
 			value.Null = true
 		}
 		appendValue(b, value)

@@ -81,7 +81,7 @@ func (a *assembler) close() {
 	}
 }
 
-// appendValue reports false if it appended null.
+// appendValue reports false if a struct should leave the value out.
 func (a *assembler) appendValue(out []byte) ([]byte, bool) {
 	first := a.cursors[0]
 	level := first.level()
@@ -99,7 +99,9 @@ func (a *assembler) appendValue(out []byte) ([]byte, bool) {
 				out = append(longer, ',')
 			}
 		}
-		return closeWith(out, '}'), true
+		// Some readers take empty bounds for bounds that no row meets.
+		isEmptyBounds := out[len(out)-1] == '{' && first.isBound()
+		return closeWith(out, '}'), !isEmptyBounds
 	}
 	brackets := "[]"
 	if a.shape == mapShape {
@@ -149,9 +151,9 @@ func (c *cursor) appendValue(out []byte) ([]byte, bool) {
 		const julianEpoch, secondsPerDay = 2440588, 86400
 		return appendTime(out, time.Unix((integer(plain[8:])-julianEpoch)*secondsPerDay, integer(plain[:8])), true), true
 	case kind == format.Float:
-		return appendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(plain))))
+		return appendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(plain)))), true
 	case kind == format.Double:
-		return appendFloat(out, math.Float64frombits(binary.LittleEndian.Uint64(plain)))
+		return appendFloat(out, math.Float64frombits(binary.LittleEndian.Uint64(plain))), true
 	}
 	quoted, err := jsontext.AppendQuote(out, plain)
 	if (err != nil || annotation.Kind != format.String) && c.isBound() {
@@ -176,11 +178,13 @@ func appendText(out, text []byte) []byte {
 	return out
 }
 
-func appendFloat(out []byte, number float64) ([]byte, bool) {
+// appendFloat quotes what is not a JSON number, as Spark does.
+func appendFloat(out []byte, number float64) []byte {
+	text := delta.FormatValue(delta.Type{Kind: delta.Double}, delta.Value{Float: number})
 	if math.IsNaN(number) || math.IsInf(number, 0) {
-		return append(out, "null"...), false
+		return strconv.AppendQuote(out, text)
 	}
-	return strconv.AppendFloat(out, number, 'g', -1, 64), true
+	return append(out, text...)
 }
 
 func (c *cursor) appendDecimal(out, plain []byte) []byte {
