@@ -36,12 +36,13 @@ func localTable(t *testing.T, dir string) *Table {
 }
 
 // export writes a version as one Parquet file, and returns that and its digest.
-func export(t *testing.T, table *Table, point Point) (path, digest string) {
+func export(t *testing.T, table *Table, query Query) (path, digest string) {
 	t.Helper()
 	out, err := os.Create(filepath.Join(t.TempDir(), "rows.parquet"))
 	harness.Check(t, err)
 	defer out.Close()
-	harness.Check(t, table.Cat(t.Context(), Query{Point: point, Limit: -1}, rowformat.Parquet, out))
+	query.Limit = -1
+	harness.Check(t, table.Cat(t.Context(), query, rowformat.Parquet, out))
 	contents, err := harness.TryRead(t, harness.Reading{Reader: harness.PyArrow, Path: out.Name(), Digest: true})
 	harness.Check(t, err)
 	return out.Name(), contents.Digest
@@ -92,7 +93,7 @@ func checkVersions(t *testing.T, clone *Table, answer testenv.CorpusTable) {
 		if want.Digest == "" || version == answer.Latest {
 			continue
 		}
-		if _, got := export(t, clone, Point{Version: &version}); got != want.Digest {
+		if _, got := export(t, clone, Query{Point: Point{Version: &version}}); got != want.Digest {
 			t.Errorf("version %d of the clone has other rows", version)
 		}
 		difference, err := clone.Diff(t.Context(), Point{Version: &version}, Point{})
@@ -104,7 +105,7 @@ func checkVersions(t *testing.T, clone *Table, answer testenv.CorpusTable) {
 }
 
 func deleteAndRestore(t *testing.T, clone *Table, answer testenv.CorpusTable) (done bool) {
-	before, digest := export(t, clone, Point{})
+	before, digest := export(t, clone, Query{})
 	if digest != answer.Snapshots[answer.Latest].Digest {
 		t.Fatal("the clone has other rows")
 	}
@@ -116,18 +117,21 @@ func deleteAndRestore(t *testing.T, clone *Table, answer testenv.CorpusTable) (d
 	if split == nil {
 		return false
 	}
+	if _, got := export(t, clone, Query{Where: new("(" + split.Where + ") IS NOT TRUE")}); got != split.KeptDigest {
+		t.Errorf("filtering out %s leaves other rows than pyarrow keeps", split.Where)
+	}
 	deleted, err := clone.Delete(t.Context(), split.Where, false)
 	if errors.Is(err, delta.ErrUnsupported) || err != nil && strings.Contains(err.Error(), "appendOnly") {
 		t.Log(err)
 		return false
 	}
 	harness.Check(t, err)
-	if _, got := export(t, clone, Point{}); got != split.KeptDigest || deleted.RowsDeleted != split.Matching {
+	if _, got := export(t, clone, Query{}); got != split.KeptDigest || deleted.RowsDeleted != split.Matching {
 		t.Errorf("deleting %s (%+v) leaves other rows than pyarrow keeps", split.Where, deleted)
 	}
 	_, err = clone.Restore(t.Context(), Point{Version: &answer.Latest})
 	harness.Check(t, err)
-	if _, got := export(t, clone, Point{}); got != digest {
+	if _, got := export(t, clone, Query{}); got != digest {
 		t.Error("the restored version has other rows")
 	}
 	return true

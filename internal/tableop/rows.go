@@ -20,10 +20,7 @@ import (
 type batches = iter.Seq2[arrow.RecordBatch, error]
 
 func filter(ctx context.Context, batch arrow.RecordBatch, keep *array.Boolean) (arrow.RecordBatch, error) {
-	// The library's own goroutines would put a panic out of reach.
-	serial := compute.DefaultExecCtx()
-	serial.NumParallel = 1
-	return compute.FilterRecordBatch(compute.SetExecCtx(ctx, serial), batch, keep, compute.DefaultFilterOptions())
+	return compute.FilterRecordBatch(ctx, batch, keep, compute.DefaultFilterOptions())
 }
 
 // pick keeps those of a file's live rows that match, or those that do not.
