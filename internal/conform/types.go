@@ -141,7 +141,7 @@ func putInt(dst []byte, number int64) {
 func readFloat(value []byte) float64 {
 	switch len(value) {
 	case 2:
-		return readHalf(float16.FromLEBytes(value))
+		return WidenHalf(float16.FromLEBytes(value))
 	case 4:
 		return float64(math.Float32frombits(le.Uint32(value)))
 	default:
@@ -149,8 +149,8 @@ func readFloat(value []byte) float64 {
 	}
 }
 
-// readHalf does subnormal numbers itself, which the library's Float32 gets wrong.
-func readHalf(half float16.Num) float64 {
+// WidenHalf does subnormal numbers itself, which the library's Float32 gets wrong.
+func WidenHalf(half float16.Num) float64 {
 	if bits := half.Uint16(); bits&0x7c00 == 0 {
 		return math.Copysign(math.Ldexp(float64(bits&0x3ff), -24), float64(int16(bits)))
 	}

@@ -16,11 +16,8 @@ import (
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
-const (
-	maxArrowBatch = 4 << 30
-	// Batches are converted in slices, so that a large one is not held twice.
-	sliceRows = 32 << 10
-)
+// Batches are converted in slices, so that a large one is not held twice.
+const sliceRows = 32 << 10
 
 var errCutShort = errors.New("the Arrow stream ends before its end marker, so its writer did not finish")
 
@@ -41,9 +38,12 @@ func (w *endWatcher) Read(p []byte) (int, error) {
 func convertArrowStream(ctx context.Context, in io.Reader, out io.Writer, codec compress.Compression) (err error) {
 	defer catch(&err)
 	watcher := &endWatcher{Reader: in}
-	reader, err := ipc.NewReader(watcher, ipc.WithBodySizeLimit(maxArrowBatch))
+	var reader *ipc.Reader
+	if in, err = checkStreamSchema(watcher); err == nil {
+		reader, err = ipc.NewReader(in, arrowLimits...)
+	}
 	if err != nil {
-		return fmt.Errorf("not an Arrow stream: %w", err)
+		return fmt.Errorf("the Arrow stream is damaged or cut short: %w", err)
 	}
 	defer reader.Release()
 	if err = writeParquet(ctx, reader.Schema(), array.IterFromReader(reader), out, codec); watcher.ended {
@@ -54,7 +54,10 @@ func convertArrowStream(ctx context.Context, in io.Reader, out io.Writer, codec 
 
 func convertArrowFile(ctx context.Context, in *io.SectionReader, out io.Writer, codec compress.Compression) (err error) {
 	defer catch(&err)
-	reader, err := ipc.NewFileReader(in, ipc.WithBodySizeLimit(maxArrowBatch))
+	var reader *ipc.FileReader
+	if err = checkFileSchema(in); err == nil {
+		reader, err = ipc.NewFileReader(in, arrowLimits...)
+	}
 	if err != nil {
 		return fmt.Errorf("the Arrow file is damaged or cut short: %w", err)
 	}
@@ -76,9 +79,6 @@ func writeParquet(ctx context.Context, given *arrow.Schema, rows batches, out io
 		return err
 	}
 	for batch, err := range rows {
-		if err == nil {
-			err = array.ValidateRecordFull(batch)
-		}
 		for start := int64(0); err == nil && start < batch.NumRows(); start += sliceRows {
 			var part arrow.RecordBatch
 			if part, err = canonicalBatch(ctx, batch.NewSlice(start, min(start+sliceRows, batch.NumRows())), canonical); err == nil {

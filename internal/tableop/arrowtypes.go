@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -95,7 +96,12 @@ func canonical(ctx context.Context, values arrow.Array, to arrow.DataType) (arro
 		return rebuild(v, to, v.Value), nil
 	case array.ExtensionArray:
 		return canonical(ctx, v.Storage(), to)
+	case *array.Null:
+		return array.NewNull(v.Len()), nil
 	case *array.Dictionary:
+		if err := array.ValidateFull(v); err != nil {
+			return nil, err
+		}
 		dictionary, err := canonical(ctx, v.Dictionary(), to)
 		if err != nil {
 			return nil, err
@@ -126,8 +132,8 @@ func canonicalLists(ctx context.Context, lists array.ListLike, to arrow.ListLike
 	}
 	for i := range lists.Len() {
 		_, end = lists.ValueOffsets(i)
-		if offsets[i+1] = int32(end - first); int64(offsets[i+1]) != end-first {
-			return nil, errors.New("its lists are too long")
+		if offsets[i+1] = int32(end - first); int64(offsets[i+1]) != end-first || offsets[i+1] < offsets[i] {
+			return nil, errors.New("its lists are damaged, or too long")
 		}
 	}
 	elements, err := canonical(ctx, array.NewSlice(lists.ListValues(), first, end), to.Elem())
@@ -149,8 +155,8 @@ func nested(original arrow.Array, t arrow.DataType, buffers []*memory.Buffer, ch
 
 // canonicalPrimitives does without the library's casts, some of which panic in goroutines of their own.
 func canonicalPrimitives(values arrow.Array, to arrow.DataType) (converted arrow.Array, err error) {
-	if arrow.TypeEqual(values.DataType(), to) {
-		return values, nil
+	if err := array.ValidateFull(values); err != nil || arrow.TypeEqual(values.DataType(), to) {
+		return values, err
 	}
 	exact := func(i int, holds bool) {
 		if !holds && err == nil {
@@ -167,7 +173,7 @@ func canonicalPrimitives(values arrow.Array, to arrow.DataType) (converted arrow
 	case *array.Uint64:
 		converted = rebuild(v, to, func(i int) int64 { exact(i, v.Value(i) <= math.MaxInt64); return int64(v.Value(i)) })
 	case *array.Float16:
-		converted = rebuild(v, to, func(i int) float32 { return v.Value(i).Float32() })
+		converted = rebuild(v, to, func(i int) float32 { return float32(conform.WidenHalf(v.Value(i))) })
 	case *array.Decimal32:
 		converted = rebuild(v, to, func(i int) decimal128.Num { return decimal128.FromI64(int64(v.Value(i))) })
 	case *array.Decimal64:
