@@ -53,7 +53,7 @@ func newStatusReport(status mountStatus, since time.Duration) statusReport {
 	}
 	note(failing, "unreadable table", "")
 	note(rejected, "rejected drop", " to fix or remove")
-	note(recent, "error", " in the last "+since.String())
+	note(recent, "error", " since "+time.Now().Add(-since).Format(time.DateTime))
 	return report
 }
 
