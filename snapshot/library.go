@@ -85,6 +85,10 @@ func (l *Library) Status() []TableStatus {
 	statuses := make([]TableStatus, 0, len(tables))
 	for _, table := range tables {
 		last := table.lastCheck()
+		if version, isNewer := table.committedSince(last); isNewer {
+			statuses = append(statuses, TableStatus{Location: table.Location().String(), Version: version})
+			continue
+		}
 		if errors.Is(last.err, deltaread.ErrNoTable) && l.isPlannedTable(table.Location()) {
 			continue
 		}

@@ -41,6 +41,7 @@ type Table struct {
 	mu         sync.Mutex
 	checked    check
 	changed    time.Time // of the last call to Changed
+	committed  int64     // the version given to it
 	listed     []edition // what Latest has given, oldest first
 	unreadable struct {  // the last version that failed to load
 		version int64
@@ -67,10 +68,17 @@ func (t *Table) Location() storage.Location { return t.log.Root() }
 func (t *Table) Log() *deltaread.Log { return t.log }
 
 // Changed says that this process has committed, so that no Age hides the new version.
-func (t *Table) Changed() {
+func (t *Table) Changed(version int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.changed = time.Now()
+	t.changed, t.committed = time.Now(), version
+}
+
+// committedSince gives the version of this process's last commit, if that came after a check began.
+func (t *Table) committedSince(last check) (int64, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.committed, t.changed.After(last.began)
 }
 
 func (t *Table) lastCheck() check {

@@ -152,6 +152,10 @@ func TestSecondRunsDoubleNothing(t *testing.T) {
 	writeIDTable(t, table.source(), nil)
 	table.mustShell(`rsync -a "$1" drop/`, tree)
 	table.want(3, 0, 1, 2, 3)
+
+	// Likewise those of commits that a restored backup lacks.
+	table.mustShell(`rm "$2"/_delta_log/*0[23].json; sleep 0.02; rsync -a "$1" drop/`, tree, table.source())
+	table.want(3, 0, 1, 2, 3)
 }
 
 func TestCopiesOfBadFilesFailAndAreKept(t *testing.T) {
@@ -163,7 +167,7 @@ func TestCopiesOfBadFilesFailAndAreKept(t *testing.T) {
 		cause   string
 	}{
 		"rows.csv":  {[]byte("id\n1\n2\n"), "not a Parquet file"},
-		"truncated": {whole[:len(whole)-1], "unfinished"},
+		"truncated": {whole[:len(whole)-1], "cut short"},
 		"encrypted": {append([]byte("PARE"), whole[4:]...), "encrypted"},
 		"corrupt":   {corrupt, "page"},
 		"misfit":    {misfitFile(t), "stranger"},

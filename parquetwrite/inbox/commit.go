@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
 	"github.com/deltamount/deltamount/internal/step"
@@ -30,17 +30,18 @@ type batch struct {
 	Since   *int64 `json:"since,omitempty"`   // the first version tried; nil before any attempt
 	Version *int64 `json:"version,omitempty"` // set once the writer has been told of success
 
-	user string
+	user     string
+	byDuckDB bool
 }
 
 // parcel is one file of a batch.
 type parcel struct {
-	From    Path   `json:"from"`
-	To      Path   `json:"to"`
-	Size    int64  `json:"size"`
-	ModTime int64  `json:"mtime_ns"`
-	Digest  string `json:"digest"`            // of the bytes and the partition values
-	Retries *int64 `json:"retries,omitempty"` // the version that already holds it
+	From    Path     `json:"from"`
+	To      Path     `json:"to"`
+	Size    int64    `json:"size"`
+	ModTime int64    `json:"mtime_ns"`
+	Digest  string   `json:"digest"`            // of the bytes and the partition values
+	Retries *receipt `json:"retries,omitempty"` // of the commit that already holds it
 }
 
 // deadline belongs to the commit, not to the request: any signal to the writer cancels a request.
@@ -62,7 +63,9 @@ func (s *section) commit(batch *batch) error {
 		if err != nil {
 			return s.failed(batch, intent, err)
 		}
-		s.b.committed()
+		if !result.Skipped {
+			s.b.noteCommit(result.Version)
+		}
 		for _, file := range batch.Files {
 			if d := s.draft(file.From); d != nil {
 				d.committed()
@@ -87,7 +90,7 @@ func (s *section) commit(batch *batch) error {
 
 // write adds to the table the files that are not retries.
 func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, error) {
-	write := parquetwrite.Write{ID: uuid.NewString(), User: batch.user}
+	write := parquetwrite.Write{ID: rand.Text()[:commitIDLength], User: batch.user}
 	if batch.To.Area() == Overwrite {
 		write.Mode = parquetwrite.Overwrite
 	}
@@ -95,7 +98,7 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 	for _, file := range batch.Files {
 		input, err := s.inspect(file, batch.IsJob)
 		if err == nil && !batch.IsJob {
-			file.Retries, err = s.b.retriedVersion(file)
+			file.Retries, err = s.b.retried(file, batch.byDuckDB)
 		}
 		if err != nil {
 			return parquetwrite.Result{}, err
@@ -114,6 +117,7 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 	} else if doubt != nil {
 		write.ID, write.Attempted = doubt.ID, &doubt.Since
 	}
+	batch.ID = write.ID
 	write.BeforeCommit = func(version int64) error {
 		if batch.Since != nil {
 			return nil
@@ -121,7 +125,7 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 		if write.Attempted != nil {
 			version = min(version, *write.Attempted)
 		}
-		batch.ID, batch.Since = write.ID, &version
+		batch.Since = &version
 		return intent.record(batch)
 	}
 	if err := step.Reach("inbox.write"); err != nil {
@@ -154,8 +158,8 @@ func (s *section) inspect(file *parcel, isJob bool) (parquetwrite.Input, error) 
 	}
 	if d != nil && d.hasher != nil {
 		sum = d.hasher.Sum128()
-	} else if sum, err = hashFile(name); err != nil {
-		return input, err
+	} else if sum, err = hashFinished(name, file.Size); err != nil {
+		return input, named(file.From, err)
 	}
 	identity := fmt.Appendf(nil, "%x", sum.Bytes())
 	for _, value := range input.Partition {
@@ -163,6 +167,19 @@ func (s *section) inspect(file *parcel, isJob bool) (parquetwrite.Input, error) 
 	}
 	file.Digest = digest(identity)
 	return input, nil
+}
+
+// hashFinished refuses a file with no footer before it reads what may be terabytes of holes.
+func hashFinished(name string, size int64) (xxh3.Uint128, error) {
+	file, err := openFile(name, os.O_RDONLY)
+	if err != nil {
+		return xxh3.Uint128{}, err
+	}
+	defer file.Close()
+	if _, err := readFooter(file, size); err != nil {
+		return xxh3.Uint128{}, err
+	}
+	return hashFile(name)
 }
 
 func hashFile(name string) (xxh3.Uint128, error) {

@@ -145,15 +145,11 @@ func merge(from, to string) error {
 }
 
 // walk visits root, a path under dir, and everything in it. What vanishes meanwhile is left out.
-func walk(dir string, root Path, visit func(Path, fs.FileInfo) error) error {
+func walk(dir string, root Path, visit func(Path, fs.DirEntry) error) error {
 	return filepath.WalkDir(filepath.Join(dir, string(root)), func(name string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = entry.Info()
-		}
 		if err != nil {
 			return unlessAbsent(err)
 		}
-		return visit(Path(name[len(dir)+1:]), info)
+		return visit(Path(name[len(dir)+1:]), entry)
 	})
 }

@@ -178,11 +178,15 @@ func (d *draft) footer() (*conform.Footer, error) {
 	if d.hasGaps {
 		return nil, errGaps
 	}
-	footer, err := conform.ReadFooter(d.file, d.size)
-	if err != nil {
-		return nil, &parquetwrite.RefusedError{Cause: err, Remedy: "the file is unfinished or damaged, so write all of it again"}
+	return readFooter(d.file, d.size)
+}
+
+func readFooter(file *os.File, size int64) (*conform.Footer, error) {
+	footer, err := conform.ReadFooter(file, size)
+	if bad, ok := errors.AsType[*conform.InputError](err); ok {
+		return nil, &parquetwrite.RefusedError{Cause: bad.Cause, Remedy: bad.Remedy}
 	}
-	return footer, nil
+	return footer, err
 }
 
 // checkIfFinished fails the write that completes a file that cannot be committed.
@@ -197,7 +201,7 @@ func (d *draft) checkIfFinished() error {
 	}
 	if strings.HasPrefix(footer.CreatedBy(), "DuckDB") {
 		// DuckDB ignores close, so this is the last answer that it hears. Success must mean committed.
-		return d.commit()
+		return d.commit(true)
 	}
 	if receipt, err := d.b.readReceipt(d.path); err == nil && receipt.Size == d.size {
 		return nil // a retry succeeds even if the table would refuse the file by now
@@ -212,10 +216,10 @@ func (d *draft) checkIfFinished() error {
 }
 
 // commit commits the finished file where it is.
-func (d *draft) commit() error {
+func (d *draft) commit(byDuckDB bool) error {
 	p := d.path
 	err := d.b.inSection(d, func(s *section) error {
-		return s.commit(&batch{From: p, To: p, Files: []*parcel{{From: p, To: p}}, user: d.writer().User})
+		return s.commit(&batch{From: p, To: p, Files: []*parcel{{From: p, To: p}}, user: d.writer().User, byDuckDB: byDuckDB})
 	}, p)
 	if err != nil && d.failure == 0 {
 		return d.refuse(err)
@@ -257,7 +261,7 @@ func (d *draft) abandon() error {
 	}
 	_, err := d.footer()
 	if err == nil {
-		return d.commit() // it was finished through a mapping, after its last close
+		return d.commit(false) // it was finished through a mapping, after its last close
 	}
 	if err := d.refuse(err); !d.told {
 		return err

@@ -185,10 +185,9 @@ func (h *Handle) Allocate(offset, length int64, mode uint32) error {
 		if d.file == nil {
 			return errReceipt(d.path)
 		}
-		if err := unix.Fallocate(int(d.file.Fd()), mode, offset, length); errors.Is(err, unix.EOPNOTSUPP) {
+		err := unix.Fallocate(int(d.file.Fd()), mode, offset, length)
+		if errors.Is(err, unix.EOPNOTSUPP) {
 			return err
-		} else if err != nil {
-			return d.refuse(err)
 		}
 		if mode&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_ZERO_RANGE) != 0 {
 			d.written, d.hasher = d.written.add(offset, offset+length), nil
@@ -197,7 +196,7 @@ func (h *Handle) Allocate(offset, length int64, mode uint32) error {
 		if mode&unix.FALLOC_FL_KEEP_SIZE == 0 && offset+length > size {
 			size, d.hasher = offset+length, nil
 		}
-		return d.modify(size, d.written, func() error { return nil })
+		return d.modify(size, d.written, func() error { return err })
 	})
 }
 
@@ -254,7 +253,7 @@ func (h *Handle) Flush(process func() uint32) error {
 	}
 	_, unfinished := d.footer()
 	if unfinished == nil {
-		return d.commit()
+		return d.commit(false)
 	}
 	if !h.wrote || process() != h.opener.Process {
 		return nil

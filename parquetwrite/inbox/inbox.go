@@ -23,11 +23,12 @@ type Inbox struct {
 	location  string
 	dir       string
 	table     *parquetwrite.Table
-	committed func()
+	committed func(version int64)
 
 	recovery        sync.Once
 	tidyIsDue       atomic.Bool
 	receiptsChecked atomic.Pointer[time.Time]
+	reached         atomic.Int64 // the newest version that the table is known to have had
 	expected        atomic.Pointer[expectedRelease]
 
 	mu       sync.Mutex // see section
@@ -74,7 +75,7 @@ func (b *Inbox) Stat(p Path) (Entry, error) {
 	b.recover()
 	b.awaitRelease()
 	entry, err := b.entry(p)
-	if entry.IsReceipt && b.expireReceiptsLazily() {
+	if entry.IsReceipt && b.expireReceiptsLazily(entry.Version) {
 		entry, err = b.entry(p)
 	}
 	return entry, outcome(err)
@@ -105,7 +106,7 @@ func (b *Inbox) List(dir Path) ([]Child, error) {
 	if dir == Rejected {
 		b.tidy(false)
 	} else if dir.Area() == Drop {
-		b.expireReceiptsLazily()
+		b.expireReceiptsLazily(0)
 	}
 	children, err := b.children(dir)
 	return children, outcome(err)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
@@ -166,7 +167,7 @@ func (b *Inbox) settleBatch(batch *batch, mustDecide bool) error {
 		version, found, err := b.table.FindCommit(ctx, batch.ID, *batch.Since)
 		switch {
 		case found:
-			b.committed()
+			b.noteCommit(version)
 			return b.finish(batch, parquetwrite.Result{Version: version}, nil)
 		case errors.Is(err, storage.ErrUnknownOutcome):
 			cause = &parquetwrite.RefusedError{Cause: err, Remedy: "move it back only if its rows are not in the table"}
@@ -184,7 +185,7 @@ func (b *Inbox) settleBatch(batch *batch, mustDecide bool) error {
 }
 
 // doubt is a commit whose writer was not told of success, though it may have landed or may yet land.
-// The next batch of the same names and bytes goes on from it, so that a repeat cannot double the rows
+// The next batch of the same name and bytes goes on from it, so that a repeat cannot double the rows
 // even where there is no receipt: for a job, or after a writer has removed its failed file.
 type doubt struct {
 	ID    string `json:"id"`
@@ -192,11 +193,12 @@ type doubt struct {
 }
 
 func (b *Inbox) doubtOnDisk(batch *batch) string {
-	var text []byte
+	var digests []string // without the names inside a directory, which Spark makes up anew
 	for _, file := range batch.Files {
-		text = fmt.Appendf(text, "%q %s\n", file.To, file.Digest)
+		digests = append(digests, file.Digest)
 	}
-	return b.onDisk(doubtsDir.Join(digest(text)))
+	slices.Sort(digests)
+	return b.onDisk(doubtsDir.Join(digest(fmt.Appendf(nil, "%q %s", batch.To, digests))))
 }
 
 func (b *Inbox) writeDoubt(batch *batch) error {

@@ -70,22 +70,22 @@ func (s *section) checkMove(move *batch, source Entry, replace bool) error {
 
 // collect lists the files that a move commits.
 func (s *section) collect(move *batch) error {
-	err := walk(s.b.dir, move.From, func(p Path, info fs.FileInfo) error {
+	err := walk(s.b.dir, move.From, func(p Path, entry fs.DirEntry) error {
 		to := p.moved(move.From, move.To)
 		if target, err := s.b.entry(to); err == nil && !move.IsJob {
-			if target.IsDir != info.IsDir() {
+			if target.IsDir != entry.IsDir() {
 				return syscall.EEXIST
 			} else if err := s.checkNotOpenElsewhere(to); err != nil {
 				return err
 			}
 		}
-		if info.IsDir() || p.isReason() {
+		if entry.IsDir() || p.isReason() {
 			return nil
 		}
 		if err := s.checkNotOpenElsewhere(p); err != nil {
 			return err
 		}
-		commits, err := s.commits(move, p, to, info)
+		commits, err := s.commits(move, p, to, entry)
 		if commits {
 			move.Files = append(move.Files, &parcel{From: p, To: to})
 		}
@@ -98,7 +98,7 @@ func (s *section) collect(move *batch) error {
 }
 
 // commits decides about one file of a move.
-func (s *section) commits(move *batch, from, to Path, info fs.FileInfo) (bool, error) {
+func (s *section) commits(move *batch, from, to Path, entry fs.DirEntry) (bool, error) {
 	d := s.draft(from)
 	switch {
 	case move.IsJob && from.isMarker():
@@ -112,7 +112,8 @@ func (s *section) commits(move *batch, from, to Path, info fs.FileInfo) (bool, e
 	case !to.visible():
 		return false, nil
 	case from.visible():
-		return d == nil && info.Size() > 0, nil // otherwise a close will commit it
+		info, err := entry.Info()
+		return err == nil && d == nil && info.Size() > 0, err // otherwise a close will commit it
 	case d == nil:
 		return true, nil
 	}
@@ -135,7 +136,7 @@ func (s *section) rename(from, to Path) error {
 		return nil
 	}
 	if from.Area() != Stage {
-		if err := walk(s.b.dir, to, func(p Path, _ fs.FileInfo) error { return syncPath(s.b.onDisk(p)) }); err != nil {
+		if err := walk(s.b.dir, to, func(p Path, _ fs.DirEntry) error { return syncPath(s.b.onDisk(p)) }); err != nil {
 			return err
 		}
 	}

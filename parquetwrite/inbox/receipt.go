@@ -1,7 +1,7 @@
 package inbox
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -12,18 +12,24 @@ import (
 	"strings"
 	"time"
 
-	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
 
 // receipt is what remains of a committed file. It is stored as the text of a symbolic link, which
 // is made atomically, has its own times, and is short enough to need no disk block.
 type receipt struct {
-	Version, Size int64
-	Digest        string
+	Version int64  `json:"version"`
+	Commit  string `json:"commit"`
+	Size    int64  `json:"size"`
+	Digest  string `json:"digest"`
 }
 
-const receiptFormat = "%d %d %s"
+const (
+	receiptFormat = "%d %s %d %s"
+	// commitIDLength gives 80 random bits, and keeps a receipt within the 59 bytes of an ext4 inode.
+	commitIDLength = 16
+)
 
 func (b *Inbox) receiptOnDisk(p Path) string { return b.onDisk(p.moved(Drop, receiptsDir)) }
 
@@ -36,15 +42,15 @@ func (b *Inbox) readReceipt(p Path) (r receipt, err error) {
 		}
 		return r, err
 	}
-	if _, err := fmt.Sscanf(text, receiptFormat, &r.Version, &r.Size, &r.Digest); err != nil {
+	if _, err := fmt.Sscanf(text, receiptFormat, &r.Version, &r.Commit, &r.Size, &r.Digest); err != nil {
 		return r, fmt.Errorf("the receipt %s is damaged: %w", name, err)
 	}
 	return r, nil
 }
 
 func (b *Inbox) hasReceipts(p Path) bool {
-	return errors.Is(walk(b.dir, p.moved(Drop, receiptsDir), func(_ Path, info fs.FileInfo) error {
-		if info.IsDir() {
+	return errors.Is(walk(b.dir, p.moved(Drop, receiptsDir), func(_ Path, entry fs.DirEntry) error {
+		if entry.IsDir() {
 			return nil
 		}
 		return fs.ErrExist
@@ -64,41 +70,31 @@ func (b *Inbox) moveReceipts(from, to Path) error {
 	return merge(b.receiptOnDisk(from), b.receiptOnDisk(to))
 }
 
-// retriedVersion gives the version that already holds a file, or nil if it is a new drop.
-func (b *Inbox) retriedVersion(file *parcel) (*int64, error) {
-	matches := func(p Path) bool {
-		r, err := b.readReceipt(p)
-		return err == nil && r.Digest == file.Digest
+// retried gives the receipt of the commit that already holds a file, or nil if it is a new drop.
+func (b *Inbox) retried(file *parcel, byDuckDB bool) (*receipt, error) {
+	r, err := b.readReceipt(file.To)
+	if final, ok := strings.CutPrefix(file.To.name(), "tmp_"); ok && byDuckDB && r.Digest != file.Digest {
+		r, err = b.readReceipt(file.To.parent().Join(final)) // DuckDB writes tmp_f in place of an f that exists
 	}
-	p := file.To
-	if final, ok := strings.CutPrefix(p.name(), "tmp_"); ok && !matches(p) {
-		p = p.parent().Join(final) // DuckDB writes tmp_f in place of an f that exists
-	}
-	if !matches(p) {
-		return nil, nil
+	if err != nil || r.Digest != file.Digest {
+		return nil, unlessAbsent(err)
 	}
 	ctx, cancel := deadline(0)
 	defer cancel()
-	if _, err := b.expireReceipts(ctx); err != nil {
-		return nil, err
-	}
-	r, err := b.readReceipt(p)
-	if err != nil {
-		return nil, unlessAbsent(err)
-	}
-	deleted, err := b.table.RowsDeletedSince(ctx, r.Version)
-	if err != nil || !deleted {
-		return &r.Version, err
-	}
-	versions, err := b.table.Log().Refresh(ctx)
-	if err == nil && versions.Latest() > r.Version && !versions.HasCommit(r.Version+1) {
+	// The table may have been replaced, by another or by an older copy of itself.
+	if _, found, err := b.table.FindCommit(ctx, r.Commit, r.Version); errors.Is(err, storage.ErrUnknownOutcome) {
 		return nil, &parquetwrite.RefusedError{
 			Input:  file.To.inputName(),
 			Cause:  fmt.Errorf("it was committed as version %d, and the log no longer shows whether those rows were deleted since", r.Version),
 			Remedy: "to add them again, remove its receipt from drop/ first",
 		}
+	} else if !found {
+		return nil, err
 	}
-	return nil, err
+	if deleted, err := b.table.RowsDeletedSince(ctx, r.Version); deleted || err != nil {
+		return nil, err
+	}
+	return &r, nil
 }
 
 // writeReceipts makes a batch's receipts durable.
@@ -120,7 +116,8 @@ func (b *Inbox) writeReceipts(batch *batch, result parquetwrite.Result) error {
 		}
 		for _, file := range batch.Files {
 			dirs[b.receiptOnDisk(file.To.parent())] = true
-			if err := b.writeReceipt(file, result.Version); err != nil {
+			r := cmp.Or(file.Retries, &receipt{result.Version, batch.ID, file.Size, file.Digest})
+			if err := b.writeReceipt(file.To, *r, time.Unix(0, file.ModTime)); err != nil {
 				return err
 			}
 		}
@@ -134,11 +131,8 @@ func (b *Inbox) writeReceipts(batch *batch, result parquetwrite.Result) error {
 	return err
 }
 
-func (b *Inbox) writeReceipt(file *parcel, version int64) error {
-	if file.Retries != nil {
-		version = *file.Retries
-	}
-	name, text := b.receiptOnDisk(file.To), fmt.Sprintf(receiptFormat, version, file.Size, file.Digest)
+func (b *Inbox) writeReceipt(p Path, r receipt, modified time.Time) error {
+	name, text := b.receiptOnDisk(p), fmt.Sprintf(receiptFormat, r.Version, r.Commit, r.Size, r.Digest)
 	err := os.Symlink(text, name)
 	if absent(err) {
 		if err = makeDirs(filepath.Dir(name)); err == nil {
@@ -153,100 +147,5 @@ func (b *Inbox) writeReceipt(file *parcel, version int64) error {
 	if err != nil {
 		return err
 	}
-	return setModTime(name, time.Unix(0, file.ModTime))
-}
-
-// origin is the table that the receipts are from: a version, and the table's id in it.
-type origin struct {
-	ID      string `json:"id"`
-	Version int64  `json:"version"`
-}
-
-// readOrigin gives the zero value if there are no receipts.
-func (b *Inbox) readOrigin() (o origin, err error) {
-	text, err := os.ReadFile(b.onDisk(originFile))
-	if err != nil {
-		return o, unlessAbsent(err)
-	}
-	return o, json.Unmarshal(text, &o)
-}
-
-// newOrigin gives the origin to record with a commit's receipts, or nil if the recorded one serves.
-func (b *Inbox) newOrigin(result parquetwrite.Result) (*origin, error) {
-	recorded, err := b.readOrigin()
-	if err != nil || result.Skipped || result.TableID != "" && result.TableID == recorded.ID {
-		return nil, err
-	}
-	ctx, cancel := deadline(0)
-	defer cancel()
-	if _, err := b.expireReceipts(ctx); err != nil || result.TableID != "" {
-		return &origin{result.TableID, result.Version}, err
-	}
-	versions, err := b.table.Log().Refresh(ctx)
-	if err != nil {
-		return nil, err
-	}
-	header, err := versions.Header(ctx, versions.Latest())
-	if err != nil {
-		return nil, err
-	}
-	return &origin{header.Metadata.ID, header.Version}, nil
-}
-
-// expireReceipts removes the receipts if their table has been deleted, whether or not another has
-// taken its place. rsync would skip those files.
-func (b *Inbox) expireReceipts(ctx context.Context) (expired bool, err error) {
-	recorded, err := b.readOrigin()
-	if err != nil || recorded == (origin{}) {
-		return false, err
-	}
-	if exists, err := b.stillExists(ctx, recorded); exists || err != nil {
-		return false, err
-	}
-	return true, b.inSection(nil, func(*section) error {
-		if current, err := b.readOrigin(); err != nil || current != recorded {
-			return err
-		}
-		b.removals = nil
-		if err := os.RemoveAll(b.onDisk(receiptsDir)); err != nil {
-			return err
-		}
-		return os.Remove(b.onDisk(originFile))
-	})
-}
-
-func (b *Inbox) stillExists(ctx context.Context, table origin) (bool, error) {
-	versions, err := b.table.Log().Refresh(ctx)
-	if errors.Is(err, deltaread.ErrNoTable) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	// Some writers change the id with every commit, so the recorded version is asked too.
-	for _, version := range []int64{versions.Latest(), table.Version} {
-		if version != versions.Latest() && !versions.Has(version) {
-			continue
-		}
-		if header, err := versions.Header(ctx, version); err != nil || header.Metadata.ID == table.ID {
-			return true, err
-		}
-	}
-	return false, nil
-}
-
-// expireReceiptsLazily is for lookups, which come by the thousand. If the table cannot be read, the
-// receipts stay; a commit always checks for itself.
-func (b *Inbox) expireReceiptsLazily() (expired bool) {
-	interval := time.Second
-	if b.table.Root().IsLocal() {
-		interval = 5 * time.Millisecond
-	}
-	if checked := b.receiptsChecked.Load(); checked != nil && time.Since(*checked) < interval {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	expired, _ = b.expireReceipts(ctx)
-	b.receiptsChecked.Store(new(time.Now()))
-	return expired
+	return setModTime(name, modified)
 }

@@ -157,7 +157,7 @@ func (b *Inbox) removeRejectedCopy(file *parcel) {
 func (b *Inbox) writeReason(p Path, cause error) {
 	text := cause.Error() + "\n"
 	if _, refused := errors.AsType[*parquetwrite.RefusedError](cause); !refused {
-		text += "Write it again, or move a whole file back to drop/ to try again. Neither can add its rows twice.\n"
+		text += "To try again, write it again or, if it is whole, move it back to drop/ under the same name.\n"
 	}
 	b.report("cannot record why a file was rejected", os.WriteFile(b.onDisk(p+reasonSuffix), []byte(text), privateFile))
 }
@@ -172,7 +172,7 @@ func (b *Inbox) removeReasons(leaving Path) error {
 			return err
 		}
 	}
-	return walk(b.dir, leaving, func(p Path, _ fs.FileInfo) error {
+	return walk(b.dir, leaving, func(p Path, _ fs.DirEntry) error {
 		if !p.isReason() {
 			return nil
 		}

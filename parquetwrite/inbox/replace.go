@@ -10,10 +10,11 @@ import (
 // removing it and creating it again with O_EXCL. Their users have not asked for the rows to be added
 // twice, so such a create puts the receipt back, under the new bytes.
 type removal struct {
-	process uint32
-	until   time.Time
-	file    parcel
-	version int64
+	process  uint32
+	until    time.Time
+	path     Path
+	receipt  receipt
+	modified time.Time
 }
 
 const (
@@ -36,16 +37,15 @@ func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller) {
 	b.takeRemoval(caller)
 	// Process 0 is every program that the mount cannot see.
 	if r, err := b.readReceipt(p); err == nil && caller.Process != 0 {
-		file := parcel{To: p, Size: r.Size, ModTime: entry.ModTime.UnixNano(), Digest: r.Digest}
-		b.removals = append(b.removals, removal{caller.Process, time.Now().Add(removalPatience), file, r.Version})
+		b.removals = append(b.removals, removal{caller.Process, time.Now().Add(removalPatience), p, r, entry.ModTime})
 		b.removals = b.removals[max(0, len(b.removals)-maxRemovals):]
 	}
 }
 
 func (b *Inbox) undoRemoval(p Path, flags int, caller Caller) error {
 	r := b.takeRemoval(caller)
-	if r.file.To != p || flags&os.O_EXCL == 0 || time.Now().After(r.until) {
+	if r.path != p || flags&os.O_EXCL == 0 || time.Now().After(r.until) {
 		return nil
 	}
-	return b.writeReceipt(&r.file, r.version)
+	return b.writeReceipt(p, r.receipt, r.modified)
 }

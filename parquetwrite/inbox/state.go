@@ -76,7 +76,7 @@ func checkFormat(dir string) error {
 
 // Inbox returns a table's inbox. It does no I/O. The first call for a location gives the writer to use,
 // and a function to call after each commit, before anyone is told of success.
-func (s *State) Inbox(table *parquetwrite.Table, committed func()) *Inbox {
+func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64)) *Inbox {
 	location := table.Root().String()
 	s.mu.Lock()
 	defer s.mu.Unlock()

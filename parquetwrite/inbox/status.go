@@ -56,9 +56,13 @@ func tableStatus(dir string) TableStatus {
 		if area == Rejected {
 			list, count = &status.Rejected, &status.RejectedCount
 		}
-		_ = walk(dir, area, func(p Path, info fs.FileInfo) error {
-			if info.IsDir() || p.isMarker() || p.isReason() {
+		_ = walk(dir, area, func(p Path, entry fs.DirEntry) error {
+			if entry.IsDir() || p.isMarker() || p.isReason() {
 				return nil
+			}
+			info, err := entry.Info()
+			if err != nil {
+				return nil // committed meanwhile
 			}
 			if *count++; *count > maxListed {
 				return nil

@@ -59,8 +59,8 @@ func (b *Inbox) rejectAbandoned(afterRestart bool) error {
 	if err != nil {
 		return err
 	}
-	return walk(b.dir, Drop, func(p Path, info fs.FileInfo) error {
-		if info.IsDir() || !p.visible() || held[p] {
+	return walk(b.dir, Drop, func(p Path, entry fs.DirEntry) error {
+		if entry.IsDir() || !p.visible() || held[p] {
 			return nil
 		}
 		_, err := b.trySection(nil, func(s *section) error { return s.rejectIfAbandoned(p) }, p, Rejected)
