@@ -210,7 +210,7 @@ func TestFirstDropCreatesATable(t *testing.T) {
 	t.Parallel()
 	table := dropTable{t, harness.Mount(t, t.TempDir()), "team/new"}
 	harness.Check(t, os.MkdirAll(table.path(""), 0o755))
-	table.mustShell(`find . > /dev/null; ls -lR . > /dev/null`)
+	table.mustShell(`ls -l; ls -lR drop stage overwrite rejected`)
 	if made := harness.Names(t, table.daemon.StateDir+"/tables"); len(made) > 0 {
 		t.Errorf("looking made %q", made)
 	}

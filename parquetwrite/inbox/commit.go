@@ -30,8 +30,8 @@ type batch struct {
 	Since   *int64 `json:"since,omitempty"`   // the first version tried; nil before any attempt
 	Version *int64 `json:"version,omitempty"` // set once the writer has been told of success
 
-	user     string
-	byDuckDB bool
+	user                string
+	byDuckDB, bySuccess bool
 }
 
 // parcel is one file of a batch.
@@ -50,10 +50,14 @@ func deadline(bytes int64) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), 10*time.Minute+time.Duration(bytes/slowestBytesPerSecond)*time.Second)
 }
 
+// replyTime is ample for the answer to a request to reach the kernel.
+const replyTime = 20 * time.Millisecond
+
 // commit unlocks the inbox, commits a batch, and leaves receipts or rejects its files.
 func (s *section) commit(batch *batch) error {
-	return s.b.state.work(func() error {
-		intent, err := s.b.createIntent(batch)
+	b := s.b
+	return b.state.work(func() error {
+		intent, err := b.createIntent(batch)
 		if err != nil {
 			return failure(named(batch.From, err))
 		}
@@ -64,26 +68,24 @@ func (s *section) commit(batch *batch) error {
 			return s.failed(batch, intent, err)
 		}
 		if !result.Skipped {
-			s.b.noteCommit(result.Version)
+			b.noteCommit(result.Version)
 		}
 		for _, file := range batch.Files {
 			if d := s.draft(file.From); d != nil {
 				d.committed()
 			}
 		}
-		err = s.b.finish(batch, result, s)
-		if err == nil {
-			err = s.b.removeDoubt(batch)
+		if err := b.finish(batch, result, s); err != nil || !batch.IsJob && !batch.bySuccess {
+			intent.conclude(batch, result.Version, err)
+			return nil
 		}
-		if err == nil {
-			err = intent.remove(batch)
-		}
-		if err != nil {
-			// The rows are in the table, so the writer must hear of success. The intent repairs the rest.
-			batch.Version = &result.Version
-			s.b.report("a drop was committed, but its receipt is delayed", errors.Join(err, intent.append(batch)))
-			s.b.tidyLater()
-		}
+		// No receipt would tell a job's second run from a new job, so the intent outlasts the answer.
+		lingering := intent.handOver()
+		b.state.working.Go(func() {
+			defer lingering.release()
+			time.Sleep(replyTime)
+			lingering.conclude(batch, result.Version, nil)
+		})
 		return nil
 	})
 }

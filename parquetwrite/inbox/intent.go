@@ -70,6 +70,29 @@ func (i *intent) remove(batch *batch) error {
 	return syncPath(i.b.onDisk(intentsDir))
 }
 
+// conclude ends the intent of a commit that succeeded. If finishing it failed, the writer must hear of
+// success all the same, and the intent stays for a tidy to finish.
+func (i *intent) conclude(batch *batch, version int64, err error) {
+	if err == nil {
+		err = i.b.removeDoubt(batch)
+	}
+	if err == nil {
+		err = i.remove(batch)
+	}
+	if err != nil {
+		batch.Version = &version
+		i.b.report("a drop was committed, but its receipt is delayed", errors.Join(err, i.append(batch)))
+		i.b.tidyLater()
+	}
+}
+
+// handOver moves the lock to a new value.
+func (i *intent) handOver() *intent {
+	next := *i
+	i.file = nil
+	return &next
+}
+
 func (i *intent) release() { i.file.Close() }
 
 // readBatch gives the first or the last whole line of an intent.

@@ -91,7 +91,7 @@ func (d *draft) finishJob() error {
 		if err := unlessAbsent(os.Remove(b.onDisk(jobRecord(dir)))); err != nil {
 			return err
 		}
-		batch := &batch{From: dir, To: dir, Files: s.heldFiles(j), user: d.writer().User}
+		batch := &batch{From: dir, To: dir, Files: s.heldFiles(j), user: d.writer().User, bySuccess: true}
 		if j.Expired {
 			s.unlock()
 			b.reject(batch.Files, errJobExpired, nil)
