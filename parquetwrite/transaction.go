@@ -93,6 +93,13 @@ func (tx *Transaction) add(file newFile) {
 	tx.adds = append(tx.adds, file)
 }
 
+// HasAdds reports whether any file has been added.
+func (tx *Transaction) HasAdds() bool {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return len(tx.adds) > 0
+}
+
 // Remove ends the life of a file that State.Adds gave.
 func (tx *Transaction) Remove(add delta.Add) error {
 	if err := tx.CheckRemovable(); err != nil {

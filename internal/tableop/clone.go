@@ -53,8 +53,8 @@ func (t *Table) Clone(ctx context.Context, dest storage.Location) (Cloned, error
 		return Cloned{}, err
 	}
 	if err := c.copyLog(ctx); err != nil {
-		if !c.readable.Load() {
-			err = errors.Join(err, forEach(context.WithoutCancel(ctx), parallelRequests, slices.Values(c.created), t.Stores.Remove))
+		if c.readable.Load() || forEach(context.WithoutCancel(ctx), parallelRequests, slices.Values(c.created), t.Stores.Remove) != nil {
+			err = fmt.Errorf("%w; delete the unfinished clone before you repeat it", err)
 		}
 		return Cloned{}, fmt.Errorf("cloning to %s: %w", dest, err)
 	}
@@ -212,13 +212,13 @@ func (c *cloner) relocatePath(ctx context.Context, path *string) error {
 	if err != nil {
 		return err
 	}
-	full := storage.LogPath(c.dest, at)
+	full := storage.LogPath(c.dest, c.Stores.Canonical(at))
 	// A path with escapes has two readings. Unless the full one has the same two, ask which is meant.
 	if folder, verbatim := strings.CutSuffix(full, *path); !verbatim || strings.Contains(folder, "%") {
 		if at, err = c.Stores.Resolve(ctx, c.Log.Root(), *path); err != nil {
 			return err
 		}
-		full = storage.LogPath(c.dest, at)
+		full = storage.LogPath(c.dest, c.Stores.Canonical(at))
 	}
 	*path = full
 	return nil

@@ -79,27 +79,35 @@ func (t *Table) Delete(ctx context.Context, where string, dryRun bool) (deleted 
 }
 
 func (d *deletion) findHits(ctx context.Context) ([]hit, error) {
-	adds := map[fileID]delta.Add{}
-	files, err := candidates(ctx, d.state, d.where, func(add delta.Add) { adds[idOfAdd(add)] = add })
+	type logged struct {
+		add  delta.Add
+		rows *int64
+	}
+	entries := map[fileID]logged{}
+	files, err := candidates(ctx, d.state, d.where, func(add delta.Add) {
+		rows := loggedRows(add)
+		add.Stats = "" // they can be most of a large table's log
+		entries[idOfAdd(add)] = logged{add, rows}
+	})
 	if err != nil {
 		return nil, err
 	}
 	hits := make([]hit, len(files))
 	advance := d.Track("searching", totalSize(files), "")
 	err = forEach(ctx, d.parallelFiles(d.state), indexes(len(files)), func(ctx context.Context, i int) error {
-		h := &hits[i]
-		h.file, h.add = files[i].file, adds[idOfFile(files[i].file)]
+		h, entry := &hits[i], entries[idOfFile(files[i].file)]
+		h.file, h.add = files[i].file, entry.add
 		defer advance(h.file.Size())
 		if files[i].everyRow {
-			return d.countAll(ctx, h)
+			return d.countAll(ctx, h, entry.rows)
 		}
 		return d.search(ctx, h)
 	})
 	return slices.DeleteFunc(hits, func(h hit) bool { return h.rows == 0 }), err
 }
 
-func (d *deletion) countAll(ctx context.Context, h *hit) error {
-	file := liveFile{vector: h.add.DeletionVector, rows: loggedRows(h.add)}
+func (d *deletion) countAll(ctx context.Context, h *hit, logged *int64) error {
+	file := liveFile{vector: h.add.DeletionVector, rows: logged}
 	// A count that leaves no row would spare the file, so the footer must confirm it.
 	if file.rows == nil || *file.liveRows() <= 0 {
 		stored, err := d.footerRows(ctx, h.add.Path, h.add.Size)

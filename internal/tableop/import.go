@@ -48,7 +48,7 @@ func (t *Table) Import(ctx context.Context, from Sources) (added Added, err erro
 			if key := paths.of(file.at); !live[key] {
 				live[key] = true
 				references = append(references, parquetwrite.Reference{
-					Location: file.at, Size: file.object.Size, ModTime: file.object.ModTime, Partition: file.partition,
+					Location: t.Stores.Canonical(file.at), Size: file.object.Size, ModTime: file.object.ModTime, Partition: file.partition,
 				})
 			}
 		}
@@ -58,6 +58,9 @@ func (t *Table) Import(ctx context.Context, from Sources) (added Added, err erro
 		advance := t.Track("checking", int64(len(references)), "files")
 		if err := tx.AddReferences(ctx, references, from.PartitionBy, func() { advance(1) }); err != nil {
 			return err
+		}
+		if tx.Header() != nil && !tx.HasAdds() {
+			return nil
 		}
 		result, err := tx.Commit(ctx, parquetwrite.Operation{
 			Name: "IMPORT", User: t.User, Parameters: map[string]string{"mode": "Append"},
