@@ -61,7 +61,9 @@ func runOnTable(ctx context.Context, env *environment, args []string, run func(c
 		}
 		err = run(ctx, r, args[1:])
 	}
-	if err != nil {
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return errors.New("interrupted")
+	} else if err != nil {
 		// Names and values from a table or an input may be in it.
 		return errors.New(rowformat.PrintableLines(err.Error()))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -138,7 +139,7 @@ The files must stay where they are for as long as the table needs them.`,
 				return err
 			}
 		}
-		if err := r.useTempDir(); err != nil {
+		if err := errors.Join(refuseMounted(flags.Locations), r.useTempDir()); err != nil {
 			return err
 		}
 		r.table.Options.MergeSchema = flags.mergeSchema
@@ -154,6 +155,20 @@ The files must stay where they are for as long as the table needs them.`,
 	})
 	flags.bind(command)
 	return command
+}
+
+// refuseMounted keeps a table from depending on a mount, whose files other engines and hosts lack.
+func refuseMounted(locations []storage.Location) error {
+	checked := map[string]bool{} // a wildcard can give thousands of files in one folder
+	for _, at := range locations {
+		if folder := filepath.Dir(at.Key); at.IsLocal() && !checked[folder] {
+			checked[folder] = true
+			if _, err := findOurMount(at.Key); err == nil {
+				return fmt.Errorf("%s exists only while it is mounted; copy its rows with write, or clone its table", at)
+			}
+		}
+	}
+	return nil
 }
 
 // hintAllowRef tells what readers will need, if a table now names files that they would not follow.

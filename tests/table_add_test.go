@@ -123,7 +123,7 @@ func TestImportByReference(t *testing.T) {
 	c.says("version 1: imported 1 row", "import", "t", "plain", "--partitioning", "year")
 	c.says("version 2: imported 1 row", "import", "t", "by-kind")
 	harness.Check(t, os.Symlink("by-kind", c.path("link")))
-	c.says("no change", "import", "t", "link", "file://"+c.path("by-kind/kind=y/b.parquet"))
+	c.says("no change", "import", "t", "link", c.parquet("empty.parquet", "SELECT 1 AS id LIMIT 0"), "file://"+c.path("by-kind/kind=y/b.parquet"))
 	const all = "FROM (VALUES (0, 2025, 'x'), (1, 2026, 'x'), (2, 2027, 'y')) t(id, year, kind)"
 	c.has("t", all)
 

@@ -127,6 +127,7 @@ func TestTablesByTheirDirectoryInAMount(t *testing.T) {
 	c.run("clone", mount.Path("team", "new"), mount.Path("copy"))
 	c.has("lake/team/new", "SELECT 1 AS id")
 	harness.WantRows(t, mount.Path("copy", "latest"), "SELECT 1 AS id", harness.PyArrow)
+	c.refuses("only while it is mounted", "import", "other", mount.Path("old", "v0"))
 	c.refuses("not a table's own directory", "delete", mount.Path("old", "drop"), "--where", "true")
 	c.refuses("not a table's own directory", "write", mount.Path("old", "v7"), "a.parquet")
 }

@@ -68,7 +68,7 @@ func TestCorpus(t *testing.T) {
 					t.Fatal(err)
 				}
 				cloned.Add(1)
-				if deleteAndRestore(t, clone, answer) {
+				if deleteAndRestore(t, filepath.Join(corpus, name), clone, answer) {
 					deletedFrom.Add(1)
 				}
 				checkVersions(t, clone, answer)
@@ -104,7 +104,7 @@ func checkVersions(t *testing.T, clone *Table, answer testenv.CorpusTable) {
 	}
 }
 
-func deleteAndRestore(t *testing.T, clone *Table, answer testenv.CorpusTable) (done bool) {
+func deleteAndRestore(t *testing.T, source string, clone *Table, answer testenv.CorpusTable) (done bool) {
 	before, digest := export(t, clone, Query{})
 	if digest != answer.Snapshots[answer.Latest].Digest {
 		t.Fatal("the clone has other rows")
@@ -128,6 +128,12 @@ func deleteAndRestore(t *testing.T, clone *Table, answer testenv.CorpusTable) (d
 	harness.Check(t, err)
 	if _, got := export(t, clone, Query{}); got != split.KeptDigest || deleted.RowsDeleted != split.Matching {
 		t.Errorf("deleting %s (%+v) leaves other rows than pyarrow keeps", split.Where, deleted)
+	}
+	// The clone now has files of its own beside references, with their deletion vectors.
+	if got, err := harness.TryRead(t, harness.Reading{Reader: harness.Deltalake, Path: clone.Log.Root().Key, Digest: true}); got.Digest != split.KeptDigest {
+		if original, _ := harness.TryRead(t, harness.Reading{Reader: harness.Deltalake, Path: source, Digest: true}); original.Digest == digest {
+			t.Errorf("deltalake reads the source, but finds %d other rows in the clone: %v", got.Count, err)
+		}
 	}
 	_, err = clone.Restore(t.Context(), Point{Version: &answer.Latest})
 	harness.Check(t, err)
