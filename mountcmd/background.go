@@ -22,7 +22,7 @@ func startInBackground() error {
 	if err != nil {
 		return err
 	}
-	child := &exec.Cmd{Path: program, Args: os.Args, Env: append(os.Environ(), childVariable+"=1")}
+	child := &exec.Cmd{Path: program, Args: os.Args, Stdin: os.Stdin, Env: append(os.Environ(), childVariable+"=1")}
 	stderr, err := child.StderrPipe()
 	if err != nil {
 		return err
@@ -47,6 +47,14 @@ func startInBackground() error {
 // both, and because an automount point admits only that group while the mount is being made.
 func leaveParent(log *logFile) error {
 	if _, err := unix.Setsid(); err != nil {
+		return err
+	}
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	if err := unix.Dup3(int(null.Fd()), unix.Stdin, 0); err != nil {
 		return err
 	}
 	parent, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, 0)

@@ -41,8 +41,14 @@ supply SOURCE, several named sources, and MOUNTPOINT.`,
 }
 
 func runMount(ctx context.Context, s *settings, args []string) error {
-	if err := s.readConfig(); err != nil {
-		return err
+	mustFork := func() bool { return s.daemon && os.Getenv(childVariable) == "" }
+	if !mustFork() { // the file may be a pipe, which only the child should read
+		if err := s.readConfig(); err != nil {
+			return err
+		}
+	}
+	if mustFork() {
+		return startInBackground()
 	}
 	if len(args) > 0 {
 		s.mountPoint = args[len(args)-1]
@@ -52,9 +58,6 @@ func runMount(ctx context.Context, s *settings, args []string) error {
 	}
 	if s.mountPoint == "" || len(s.sources) == 0 {
 		return errors.New("give SOURCE and MOUNTPOINT, or a config file that names them; see 'deltamount mount --help'")
-	}
-	if s.daemon && os.Getenv(childVariable) == "" {
-		return startInBackground()
 	}
 	signal.Ignore(syscall.SIGPIPE) // the mount outlives whoever reads its log
 

@@ -15,6 +15,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
+const heapFloor = 24 << 20
+
 // Main runs the command that args name, and returns the exit status.
 func Main(args []string) int {
 	// mount(8) may give no environment, and credentials and default folders are found from HOME.
@@ -23,6 +25,10 @@ func Main(args []string) int {
 			os.Setenv("HOME", account.HomeDir)
 		}
 	}
+	// The collector paces itself by the live heap, so a small one is collected all the time. This is
+	// never touched, and costs only the garbage that it makes room for.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
+
 	root := NewRootCommand()
 	if strings.HasPrefix(filepath.Base(args[0]), "mount.") {
 		root = NewHelperCommand()

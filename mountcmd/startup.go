@@ -18,16 +18,17 @@ import (
 // mount is one running file system.
 type mount struct {
 	environment
-	roots    []fusefs.Source
-	tables   *snapshot.Library
-	inboxes  *inbox.State // nil if the mount is read-only
-	metrics  *metrics     // nil unless they are served
-	log      *logFile     // nil if the log is standard error
-	problems problems
-	started  time.Time
-	server   *fusefs.Server
-	entry    *mountinfo.Info
-	ended    chan struct{} // closed when the kernel has let go of the mount
+	roots      []fusefs.Source
+	tables     *snapshot.Library
+	inboxes    *inbox.State // nil if the mount is read-only
+	metrics    *metrics     // nil unless they are served
+	log        *logFile     // nil if the log is standard error
+	configFile string       // empty unless other commands could read it too
+	problems   problems
+	started    time.Time
+	server     *fusefs.Server
+	entry      *mountinfo.Info
+	ended      chan struct{} // closed when the kernel has let go of the mount
 }
 
 // startMount checks the settings, wires the packages together and mounts.
@@ -38,6 +39,9 @@ func startMount(ctx context.Context, s *settings) (_ *mount, err error) {
 	}
 	if m.mountPoint, err = realPath(s.mountPoint); err != nil {
 		return nil, err
+	}
+	if info, err := os.Stat(string(s.config)); err == nil && info.Mode().IsRegular() {
+		m.configFile, _ = realPath(string(s.config)) // it has just been read
 	}
 	recovered, err := clearDeadMount(m.mountPoint)
 	if err != nil {

@@ -54,7 +54,7 @@ type cacheStatus struct {
 func (m *mount) status() mountStatus {
 	status := mountStatus{
 		MountPoint: m.mountPoint, Version: version(), PID: os.Getpid(), Started: m.started,
-		ReadOnly: m.readOnly, Config: string(m.config), Tables: m.tables.Status(), Drops: []inbox.TableStatus{},
+		ReadOnly: m.readOnly, Config: m.configFile, Tables: m.tables.Status(), Drops: []inbox.TableStatus{},
 	}
 	for _, root := range m.roots {
 		status.Sources = append(status.Sources, root.Location.String())

@@ -81,8 +81,8 @@ func TestDaemonFlagReturnsWhenReadyAndUnmountWaits(t *testing.T) {
 	lake, newFile := serviceLake(t)
 	dir := spareMountPoint(t)
 	harness.Check(t, os.Remove(dir))
-	mount := harness.Deltamount(t, "mount", "lake", dir, "--daemon", "--log-format", "json")
-	mount.Dir = filepath.Dir(lake)
+	mount := harness.Deltamount(t, "mount", "lake", dir, "--daemon", "--config", "/dev/stdin")
+	mount.Dir, mount.Stdin = filepath.Dir(lake), strings.NewReader(`log-format = "json"`)
 	testenv.Output(t, mount)
 
 	testenv.Output(t, testenv.Command(t, "cp", newFile, dir+"/sales/drop/"))

@@ -51,7 +51,7 @@ func soakLake(t *testing.T) *emulator.Bucket {
 
 // soakGauges must level off. Each may rise by a tenth and its slack from the middle third of the run to the last.
 var soakGauges = map[string]float64{
-	"go_memstats_heap_alloc_bytes":  2 << 20,
+	"go_memstats_heap_alloc_bytes":  0, // a tenth is plenty, since the daemon keeps a floor under its heap
 	"process_resident_memory_bytes": 16 << 20,
 	"process_open_fds":              8,
 	"go_goroutines":                 8,

@@ -60,7 +60,7 @@ func TestStatusShowsDropsUntilTheyAreDealtWith(t *testing.T) {
 	daemon := harness.Mount(t, lake, "--cache-size", "64MiB")
 	testenv.Output(t, testenv.Command(t, "cp", newFile, daemon.Path("sales", "drop")))
 	testenv.Output(t, testenv.Command(t, "cp", newFile, daemon.Path("sales", "drop", "later.partial")))
-	status, exit := askStatus(t, daemon.Path("sales", "latest"))
+	status, exit := askStatus(t, daemon.Path("sales", "drop"))
 	if exit != 0 || status.PID != daemon.PID() || status.Cache.Limit != 64<<20 ||
 		len(status.Tables) != 1 || status.Tables[0].Location != lake+"/sales" || status.Tables[0].Version != 1 {
 		t.Errorf("exit %d, %+v", exit, status)
