@@ -11,6 +11,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/zeebo/xxh3"
 )
 
@@ -71,7 +72,7 @@ func (n *naming) emptyName() string { return finishName([]byte("empty"), n.salt)
 
 func baseName(logPath string) string {
 	if strings.Contains(logPath, "://") {
-		logPath, _, _ = strings.Cut(logPath, "?") // a query may hold a signature
+		logPath, _, _ = strings.Cut(storage.Redact(logPath), "?") // a query may hold a signature
 	}
 	base := logPath[strings.LastIndexByte(logPath, '/')+1:]
 	if decoded, err := url.PathUnescape(base); err == nil && utf8.ValidString(decoded) {

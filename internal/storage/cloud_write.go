@@ -113,7 +113,7 @@ func (s *cloudStore) createInParts(ctx context.Context, key string, body io.Read
 	}
 	if err != nil {
 		// Parts that stay are invisible, and only cost their space.
-		_ = s.try(context.WithoutCancel(ctx), s.newCall(), func(ctx context.Context, b bucket) error {
+		_ = s.try(context.WithoutCancel(ctx), s.newCall(), s.timeout, func(ctx context.Context, b bucket) error {
 			return b.(partedBucket).abortParts(ctx, key, upload)
 		})
 	}

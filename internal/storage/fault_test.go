@@ -63,7 +63,7 @@ func TestPassingFailuresAreRepeated(t *testing.T) {
 }
 
 func TestLastingFailuresAreErrorsUntilTheyEnd(t *testing.T) {
-	eachFailure(t, slices.Concat(refusals, breakages, denials, stalls), func(s subject, proxy *emulator.Proxy, failure emulator.Failure) {
+	eachFailure(t, slices.Concat(refusals, breakages, denials, stalls[1:]), func(s subject, proxy *emulator.Proxy, failure emulator.Failure) {
 		proxy.Inject(emulator.Fault{Failure: failure})
 		results := make(chan error)
 		go func() { _, err := s.content("old"); results <- err }()
@@ -81,6 +81,19 @@ func TestLastingFailuresAreErrorsUntilTheyEnd(t *testing.T) {
 		}
 		if count := proxy.Counts().Requests; count > 40 {
 			s.t.Errorf("three calls made %d requests", count)
+		}
+		proxy.Heal()
+		s.wantContent("old", oldContent)
+	})
+}
+
+func TestStoreThatHungGetsOneShortAttempt(t *testing.T) {
+	eachFailure(t, []emulator.Failure{emulator.Stall}, func(s subject, proxy *emulator.Proxy, failure emulator.Failure) {
+		proxy.Inject(emulator.Fault{Failure: failure})
+		for _, want := range []string{"attempt 2: the store made no progress for 2s", "old: the store made no progress for 1s"} {
+			if _, err := s.content("old"); err == nil || !strings.Contains(err.Error(), want) {
+				s.t.Errorf("got %v, want %q", err, want)
+			}
 		}
 		proxy.Heal()
 		s.wantContent("old", oldContent)

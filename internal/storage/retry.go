@@ -11,7 +11,11 @@ import (
 	"time"
 )
 
-const maxAttempts = 6
+const (
+	maxAttempts = 6
+	// stallMemory is for how many timeouts a store that hung gets less time, unless it answers.
+	stallMemory = 6
+)
 
 // answerError is a store's refusal, in the same form for every cloud.
 type answerError struct {
@@ -46,6 +50,11 @@ func (e *answerError) Is(target error) bool {
 func hasStatus(err error, status int) bool {
 	answer, ok := errors.AsType[*answerError](err)
 	return ok && answer.status == status
+}
+
+func isStall(err error) bool {
+	failure, ok := errors.AsType[*networkError](err)
+	return ok && failure.stalled
 }
 
 func isTransient(err error) bool {

@@ -44,7 +44,8 @@ func watchedClient(transport *http.Transport) *http.Client {
 // attempt records what happened on the wire during one call to an SDK, which the SDK's error does
 // not tell reliably.
 type attempt struct {
-	timeout time.Duration
+	// answerTimeout applies until an answer begins, and timeout to its body.
+	answerTimeout, timeout time.Duration
 	// signIn limits the time until the first request, which goes to finding credentials.
 	signIn *time.Timer
 	// broken is the last failure of a connection.
@@ -77,7 +78,7 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	ctx, cancel := context.WithCancel(request.Context())
 	w := &watchdog{attempt: current, cancel: cancel}
 	w.attempt.signIn.Stop()
-	w.timer = time.AfterFunc(w.attempt.timeout, func() {
+	w.timer = time.AfterFunc(w.attempt.answerTimeout, func() {
 		w.fired.Store(true)
 		cancel()
 	})
@@ -97,7 +98,7 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	w.timer.Stop()
 	if err != nil {
 		cancel()
-		return nil, w.fail(err)
+		return nil, w.fail(err, w.attempt.answerTimeout)
 	}
 	if writes && response.StatusCode >= 300 && response.StatusCode < 500 {
 		w.attempt.writes.Add(-1)
@@ -115,10 +116,10 @@ type watchdog struct {
 	fired    atomic.Bool
 }
 
-func (w *watchdog) fail(cause error) error {
+func (w *watchdog) fail(cause error, limit time.Duration) error {
 	failure := &networkError{text: "the connection failed: " + cause.Error()}
 	if w.fired.Load() {
-		failure = &networkError{text: fmt.Sprintf("the store made no progress for %s", w.attempt.timeout), stalled: true}
+		failure = &networkError{text: fmt.Sprintf("the store made no progress for %s", limit), stalled: true}
 	}
 	w.attempt.broken.Store(failure)
 	return failure
@@ -131,7 +132,7 @@ type sentBody struct {
 
 func (b *sentBody) Read(p []byte) (int, error) {
 	if !b.watchdog.answered.Load() {
-		b.watchdog.timer.Reset(b.watchdog.attempt.timeout)
+		b.watchdog.timer.Reset(b.watchdog.attempt.answerTimeout)
 	}
 	return b.ReadCloser.Read(p)
 }
@@ -154,7 +155,7 @@ func (b *receivedBody) Read(p []byte) (int, error) {
 		b.waited, b.moved = 0, 0
 	}
 	if err != nil && err != io.EOF { //nolint:errorlint // only a bare EOF is a clean end
-		err = b.watchdog.fail(err)
+		err = b.watchdog.fail(err, b.watchdog.attempt.timeout)
 	}
 	return n, err
 }

@@ -115,7 +115,8 @@ func (b *Bucket) Env() []string {
 }
 
 // PeerOptions are the storage_options of deltalake and polars. They are nil for GCS, whose emulator
-// lacks the API that those use: read a Download instead.
+// lacks the API that those use: read a Download instead. On Azurite, deltalake writes correctly only
+// to a table at the top of the container.
 func (b *Bucket) PeerOptions() map[string]string {
 	switch b.Scheme {
 	case storage.S3:
