@@ -50,6 +50,8 @@ func TestIncomingValuesAreConvertedExactlyOrRefused(t *testing.T) {
 	decimal := func(precision, scale int32) arrow.DataType {
 		return &arrow.Decimal128Type{Precision: precision, Scale: scale}
 	}
+	pairs := arrow.ListOf(arrow.StructOf(arrowField("key", int32Type), arrowField("value", int32Type)))
+	longs := delta.Type{Kind: delta.Map, Key: &delta.Type{Kind: delta.Long}, Element: &delta.Type{Kind: delta.Long}, ContainsNull: true}
 	for _, c := range []struct {
 		from           arrow.DataType
 		value          string
@@ -98,6 +100,10 @@ func TestIncomingValuesAreConvertedExactlyOrRefused(t *testing.T) {
 		{from: arrow.ListOf(arrow.Null), value: `[null]`, to: arrayOf(structOf(fieldOf("x", typeOf(delta.Long)))), want: `[null]`},
 		{from: arrow.ListOf(p.Int8), value: `[1,null]`, to: arrayOf(typeOf(delta.Long)), want: `[1,null]`},
 		{from: arrow.ListOf(p.Int8), value: `[1,null]`, to: delta.Type{Kind: delta.Array, Element: &delta.Type{Kind: delta.Long}}, refusing: "NOT NULL"},
+		{from: pairs, value: `[{"key":1},{"key":2,"value":3}]`, to: longs, want: `[{"key":1,"value":null},{"key":2,"value":3}]`},
+		{from: pairs, value: `[]`, to: longs, want: `[]`},
+		{from: pairs, value: `[{"value":3}]`, to: longs, refusing: "NOT NULL"},
+		{from: pairs, value: `[null]`, to: longs, refusing: "NOT NULL"},
 		{from: arrow.ListOf(p.Int8), value: `[1]`, to: typeOf(delta.Byte), refusing: "list"},
 	} {
 		// Without statistics, only the pages can tell.

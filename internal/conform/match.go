@@ -258,7 +258,7 @@ func (m *matcher) value(out *format.Node, t delta.Type, stored shape, at place) 
 // container fills in a struct, variant, array or map, unless the file has something else there.
 func (m *matcher) container(out *format.Node, t delta.Type, stored shape, at place) (matched bool, err error) {
 	var repeated *format.Node
-	var key, element shape
+	var pair, key, element shape
 	switch matched = true; {
 	case isPrimitive(t.Kind):
 		return false, nil
@@ -266,7 +266,9 @@ func (m *matcher) container(out *format.Node, t delta.Type, stored shape, at pla
 	case t.Kind == delta.Array:
 		repeated, element, matched = stored.asList()
 	case t.Kind == delta.Map:
-		repeated, key, element, matched = stored.asMap()
+		if repeated, key, element, matched = stored.asMap(); !matched {
+			repeated, pair, key, element, matched = stored.asPairs()
+		}
 	default:
 		matched = stored.isStruct()
 	}
@@ -287,6 +289,9 @@ func (m *matcher) container(out *format.Node, t delta.Type, stored shape, at pla
 	out.Annotation.Kind, out.Children = format.List, []*format.Node{middle}
 	if repeated != nil {
 		at.parent, at.levels = repeated, at.levels.descend(true, true, nil)
+	}
+	if path := at.path; pair.Node != nil {
+		at.parent, at.levels = pair.Node, at.levels.descend(pair.Repetition == format.Optional, false, func() error { return errNull(path + ".key") })
 	}
 	child := func(name string, t *delta.Type, stored shape, nullable, always bool) error {
 		node, here := &format.Node{Name: name}, at

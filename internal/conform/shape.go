@@ -50,6 +50,15 @@ func (s shape) asMap() (repeated *format.Node, key, value shape, ok bool) {
 	return repeated, shape{Node: repeated.Children[0]}, value, true
 }
 
+// asPairs sees a list of structs of a key and a value as a map, which is how polars writes one.
+func (s shape) asPairs() (repeated *format.Node, pair, key, value shape, ok bool) {
+	if repeated, pair, ok = s.asList(); !ok || !pair.isStruct() || len(pair.Children) != 2 {
+		return nil, pair, key, value, false
+	}
+	key.Node, value.Node = pair.Children[0], pair.Children[1]
+	return repeated, pair, key, value, key.Name == "key" && value.Name == "value"
+}
+
 func (s shape) isStruct() bool {
 	return s.Physical == format.Group && !s.isBareList() && s.Annotation.Kind != format.List && s.Annotation.Kind != format.Map
 }
