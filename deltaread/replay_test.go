@@ -186,6 +186,8 @@ func TestStatsNameEveryColumn(t *testing.T) {
 		`{"numRecords":2,"nullCount":{"id":{"x":0}}}`:     false,
 		`{"numRecords":2,"nullCount":{}}`:                 false,
 		`{"numRecords":0,"nullCount":{"id":0}}`:           false,
+		`{"numRecords":2,"nullCount":{"id":-1}}`:          false,
+		`{"numRecords":2,"nullCount":{"id":0}`:            false,
 		`{"numRecords":2}`:                                false,
 		`{"numRecords":2,"nullCount":{"id":0,"extra":0}}`: false,
 		``: false,

@@ -3,10 +3,11 @@ package deltaread
 import (
 	"bytes"
 	"context"
+	"math"
 	"slices"
+	"strconv"
 	"sync"
 
-	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/zeebo/xxh3"
 
@@ -51,47 +52,83 @@ func schemaColumns(fields []delta.Field, mapping delta.Mapping, parent uint64) (
 func hasMembers(t delta.Type) bool { return t.Kind == delta.Struct || t.Kind == delta.Variant }
 
 // statedColumns is the set of columns in a file's statistics, if each of them has a value.
-func statedColumns(stats []byte) columnSet {
-	var counts struct {
-		Rows  int64          `json:"numRecords"`
-		Nulls jsontext.Value `json:"nullCount"`
-	}
-	if len(stats) == 0 || jsonv2.Unmarshal(stats, &counts, jsontext.AllowDuplicateNames(true)) != nil {
+func statedColumns(stats []byte) (set columnSet) {
+	r := statsReaders.Get().(*statsReader)
+	defer statsReaders.Put(r)
+	r.input, r.mostNulls = *bytes.NewBuffer(stats), 0
+	r.Reset(&r.input, jsontext.AllowDuplicateNames(true))
+	var rows int64
+	whole := r.members(func(name []byte) bool {
+		switch string(name) {
+		case "numRecords":
+			rows = r.count()
+		case "nullCount":
+			set = r.columns(0)
+		default:
+			return r.SkipValue() == nil
+		}
+		return true
+	})
+	if !whole || r.mostNulls >= rows {
 		return 0
 	}
-	decoder := decoders.Get().(*jsontext.Decoder)
-	defer decoders.Put(decoder)
-	decoder.Reset(bytes.NewBuffer(counts.Nulls))
-	return countedColumns(decoder, counts.Rows, 0)
+	return set
 }
 
-var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+// statsReader walks statistics without allocating, since it runs for every file.
+type statsReader struct {
+	jsontext.Decoder
+	input     bytes.Buffer
+	name      []byte
+	mostNulls int64
+}
 
-func countedColumns(decoder *jsontext.Decoder, rows int64, name uint64) (set columnSet) {
-	token, err := decoder.ReadToken()
+var statsReaders = sync.Pool{New: func() any { return new(statsReader) }}
+
+// members calls read for each member of an object, and reports whether all of it was read.
+func (r *statsReader) members(read func(name []byte) bool) bool {
+	if start, err := r.ReadToken(); err != nil || start.Kind() != '{' {
+		return false
+	}
+	for r.PeekKind() == '"' {
+		quoted, err := r.ReadValue()
+		if err == nil {
+			r.name, err = jsontext.AppendUnquote(r.name[:0], quoted)
+		}
+		if err != nil || !read(r.name) {
+			return false
+		}
+	}
+	_, err := r.ReadToken()
+	return err == nil
+}
+
+// count is negative if the next value is not a count.
+func (r *statsReader) count() int64 {
+	text, _ := r.ReadValue() // after an error it is empty
+	count, err := strconv.ParseInt(string(text), 10, 64)
 	if err != nil {
-		return 0
+		return -1
 	}
-	if token.Kind() == '0' {
-		if nulls, err := token.Int(); err == nil && 0 <= nulls && nulls < rows {
-			return columnSet(name)
-		}
-	}
-	if token.Kind() != '{' {
-		return 0
-	}
-	for {
-		if token, err = decoder.ReadToken(); err != nil {
-			return 0
-		} else if token.Kind() == '}' {
-			return set
-		}
-		members := countedColumns(decoder, rows, xxh3.HashStringSeed(token.String(), name))
-		if members == 0 {
+	return count
+}
+
+func (r *statsReader) columns(name uint64) (set columnSet) {
+	if r.PeekKind() != '{' {
+		nulls := r.count()
+		if r.mostNulls = max(r.mostNulls, nulls); nulls < 0 {
 			return 0
 		}
-		set += members
+		return columnSet(name)
 	}
+	if !r.members(func(member []byte) bool {
+		inner := r.columns(xxh3.HashSeed(member, name))
+		set += inner
+		return inner != 0
+	}) {
+		r.mostNulls = math.MaxInt64
+	}
+	return set
 }
 
 // checkpointStats fills in the statedColumns of a checkpoint's blocks.
