@@ -72,47 +72,21 @@ type builder struct {
 	written atomic.Int64
 }
 
-// outputGroup is a row group of the result.
-type outputGroup struct {
-	sources   []rowGroup
-	rows      int64
-	rewritten []*piece // by leaf; nil where the chunk is spliced or constant
-}
-
 // piece is a rewritten chunk.
 type piece struct {
 	chunk   format.Chunk
 	extents []Extent
 }
 
-// Row groups are merged until they take mergedSize, within a bound on their dictionaries' memory.
-const (
-	mergedSize             = 8 << 20
-	mergedUncompressedSize = 64 << 20
-)
-
 // outline returns the result's row groups, and the jobs that fill in their rewritten pieces.
 func (b *builder) outline() (groups []outputGroup, jobs []job) {
-	var size, uncompressed int64
-	for i, source := range b.groups {
-		var ownSize, ownUncompressed int64
-		for c := 0; c < len(source.Chunks) && b.effort == utmost; c++ {
-			ownSize += source.Chunks[c].Size
-			ownUncompressed += min(source.Chunks[c].UncompressedSize, mergedUncompressedSize)
-		}
-		if b.effort != utmost || i == 0 || size >= mergedSize || uncompressed+ownUncompressed > mergedUncompressedSize ||
-			groups[len(groups)-1].rows+source.kept > maxRowGroupRows {
-			groups, size, uncompressed = append(groups, outputGroup{sources: b.groups[i:i]}), 0, 0
-		}
-		last := &groups[len(groups)-1]
-		last.sources, last.rows = last.sources[:len(last.sources)+1], last.rows+source.kept
-		size, uncompressed = size+ownSize, uncompressed+ownUncompressed
-	}
+	merge := b.mustMerge || b.effort == utmost
+	groups = b.outputGroups(merge)
 	for g := range groups {
 		group := &groups[g]
 		group.rewritten = make([]*piece, len(b.leaves))
 		for i := range b.leaves {
-			if l := &b.leaves[i]; l.rewrites(group.sources[0]) || l.source != nil && b.effort == utmost {
+			if l := &b.leaves[i]; l.rewrites(group.sources[0]) || l.source != nil && merge {
 				out := new(piece)
 				group.rewritten[i] = out
 				jobs = append(jobs, job{group.sources[0].Chunks[l.source.First].UncompressedSize, func(ctx context.Context, w *worker) error {

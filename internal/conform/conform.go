@@ -3,7 +3,10 @@
 // NewPlan matches a file's Footer to a Target, leaf by leaf. Build then lays out the result: column
 // chunks that can stay are referred to where they are stored, constant ones are a few bytes made on
 // the spot, and the rest are rewritten page by page. The same plan, marked as incoming, checks and
-// converts files that are written to a table.
+// converts files that are written to a table. Rows and Writer go between files and Arrow batches.
+//
+// Pages are decoded here, not by the Arrow library, whose Parquet reader checks no CRCs, allocates
+// what a file declares, and fails on old lists, Hadoop's LZ4 and INT96 beyond the year 2262.
 package conform
 
 import (
@@ -43,6 +46,7 @@ const (
 	remedyZone    = "give the timestamps a time zone if the table's column has one, or remove it if not, and write the file again"
 	remedyNulls   = "give the column a value in every row, or leave those rows out"
 	remedyColumns = "remove or rename the column, or use --merge-schema to add it to the table"
+	remedyGroups  = "write larger row groups, or smaller files"
 	remedyRename  = "rename one of the columns"
 	remedyType    = "cast the column to a type that Delta has, such as a string"
 )

@@ -25,9 +25,10 @@ const (
 
 // Footer is a file's parsed metadata. It is immutable, and keeps the bytes it was parsed from.
 type Footer struct {
-	file *format.File
-	size int64
-	rows int64
+	file   *format.File
+	size   int64
+	length int64 // of the footer itself
+	rows   int64
 }
 
 // Chunk is where one column of one row group is stored.
@@ -72,7 +73,7 @@ func FooterLength(last8 []byte) (int64, error) {
 	}
 	length := int64(binary.LittleEndian.Uint32(last8))
 	if length > maxFooterSize {
-		return 0, refuse("write larger row groups, or smaller files", "the Parquet footer is larger than the limit of %d MiB", maxFooterSize>>20)
+		return 0, refuse(remedyGroups, "the Parquet footer is larger than the limit of %d MiB", maxFooterSize>>20)
 	}
 	return length + trailerSize, nil
 }
@@ -87,7 +88,7 @@ func ParseFooter(tail []byte, size int64) (*Footer, error) {
 	if length > min(end, size-magicSize) {
 		return nil, unreadable(ErrNotParquet)
 	}
-	footer := &Footer{size: size}
+	footer := &Footer{size: size, length: length}
 	if footer.file, err = format.DecodeFile(tail[end-length : end-trailerSize]); err == nil {
 		err = footer.checkRowGroups(size - length)
 	}

@@ -1,10 +1,7 @@
 package conform
 
 import (
-	"fmt"
 	"slices"
-
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -19,14 +16,7 @@ type Plan struct {
 	groups    []rowGroup // those with rows left
 	rows      int64
 	unchanged bool
-}
-
-// rowGroup is a stored row group.
-type rowGroup struct {
-	*format.RowGroup
-	index    int
-	firstRow int64
-	kept     int64
+	mustMerge bool // row groups, whatever size is asked for
 }
 
 // NewPlan does no I/O.
@@ -46,27 +36,12 @@ func NewPlan(f *Footer, t Target) (_ *Plan, err error) {
 			return nil, err
 		}
 	}
-	p.unchanged = p.isUnchanged()
+	if p.unchanged = p.isUnchanged(); !p.unchanged {
+		if err := p.boundFooter(); err != nil {
+			return nil, err
+		}
+	}
 	return p, nil
-}
-
-func (p *Plan) countRows(deleted *roaring64.Bitmap) error {
-	var row, deletedBefore int64
-	for i := range p.footer.file.RowGroups {
-		group := rowGroup{RowGroup: &p.footer.file.RowGroups[i], index: i, firstRow: row}
-		row += group.NumRows
-		if group.kept = group.NumRows; deleted != nil && group.NumRows > 0 {
-			through := int64(deleted.Rank(uint64(row - 1)))
-			group.kept, deletedBefore = group.kept-(through-deletedBefore), through
-		}
-		if group.kept > 0 {
-			p.groups, p.rows = append(p.groups, group), p.rows+group.kept
-		}
-	}
-	if deleted != nil && deleted.GetCardinality() != uint64(deletedBefore) {
-		return unreadable(fmt.Errorf("the deletion vector names row %d, but the file has %d rows", deleted.Maximum(), row))
-	}
-	return nil
 }
 
 // checkFooterStats finds what it can before any page is read, for writers that heed only an error
@@ -164,7 +139,7 @@ func (p *Plan) Needs() []Chunk {
 	for _, group := range p.groups {
 		clear(needed)
 		for i := range p.leaves {
-			if l := &p.leaves[i]; l.rewrites(group) {
+			if l := &p.leaves[i]; l.rewrites(group) || l.source != nil && p.mustMerge {
 				needed[l.source.First] = true
 			}
 		}

@@ -132,11 +132,10 @@ func (p *Plan) Size() int64 {
 	groups, _ := (&builder{Plan: p}).outline()
 	var slack int64
 	for _, group := range groups {
-		source := group.sources[0]
 		for i, rewritten := range group.rewritten {
-			if l := &p.leaves[i]; rewritten != nil {
-				stored := &source.Chunks[l.source.First]
-				slack += l.rewrittenSize(stored) + brokenRunBytes(source.NumRows-source.kept)
+			for s := 0; s < len(group.sources) && rewritten != nil; s++ {
+				l, source := &p.leaves[i], group.sources[s]
+				slack += l.rewrittenSize(&source.Chunks[l.source.First]) + brokenRunBytes(source.NumRows-source.kept)
 			}
 		}
 	}

@@ -97,3 +97,17 @@ func TestOverflowTellsASizeThatFits(t *testing.T) {
 		t.Errorf("built %d bytes, want %d", len(built), overflow.Need)
 	}
 }
+
+func TestAddedColumnsCannotSwellAFooterWithoutBound(t *testing.T) {
+	file := fileOf(t, generated(500, func(row int) any { return int64(row) }), parquet.WithMaxRowGroupLength(1))
+	schema := append(schemaOf(t, file), fieldOf("p", typeOf(delta.Binary)))
+	withValueOf := func(size int) Target {
+		return Target{Schema: schema, Constants: map[string]delta.Value{"p": {Bytes: string(make([]byte, size))}}}
+	}
+	plan := planOf(t, file, withValueOf(100<<10))
+	if built := build(t, plan, file, plan.Size()); len(built) > 1<<20 || len(plan.Needs()) != 500 || rowsOf(t, built, "c0") != rowsOf(t, file) {
+		t.Errorf("built %d bytes from %d chunks, or other rows", len(built), len(plan.Needs()))
+	}
+	_, err := NewPlan(footerOf(t, file), withValueOf(4<<20))
+	wantRefusal(t, err, "500 row groups", "limit")
+}

@@ -35,10 +35,12 @@ type job struct {
 	run  func(context.Context, *worker) error
 }
 
-// runJobs uses every core, within a bound for the whole process. Large jobs go first, so that the
-// cores finish together.
+// runJobs uses every core, within a bound for the whole process. Among neighbours the large jobs
+// go first, so that the cores finish together while the file is still read roughly in order.
 func runJobs(ctx context.Context, jobs []job) error {
-	slices.SortStableFunc(jobs, func(a, b job) int { return cmp.Compare(b.size, a.size) })
+	for neighbours := range slices.Chunk(jobs, maxWorkers) {
+		slices.SortStableFunc(neighbours, func(a, b job) int { return cmp.Compare(b.size, a.size) })
+	}
 	queue := make(chan job, len(jobs))
 	for _, j := range jobs {
 		queue <- j
