@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -19,13 +18,11 @@ import (
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
-	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
 )
 
 const (
-	commitTimeout             = 2 * time.Minute
-	maxUnsettledTries         = 5
-	defaultCheckpointInterval = 100
+	commitTimeout     = 2 * time.Minute
+	maxUnsettledTries = 5
 )
 
 // Operation describes a commit for the table's history.
@@ -229,20 +226,4 @@ func pause(ctx context.Context, limit time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func (t *Table) startCheckpoint(definition *delta.Definition, version int64) {
-	interval, err := strconv.ParseInt(definition.Metadata.Configuration["delta.checkpointInterval"], 10, 64)
-	if err != nil || interval <= 0 {
-		interval = defaultCheckpointInterval
-	}
-	if version == 0 || version%interval != 0 {
-		return
-	}
-	t.checkpoints.Go(func() {
-		err := guarded(func() error { return checkpoint.Write(context.Background(), t.stores, t.log, version) })()
-		if err != nil {
-			t.options.Logger.Warn("no checkpoint was written", "table", t.Root().String(), "version", version, "error", err)
-		}
-	})
 }

@@ -37,15 +37,3 @@ func (e *RefusedError) Unwrap() error { return e.Cause }
 func refuse(remedy, format string, args ...any) error {
 	return &RefusedError{Cause: fmt.Errorf(format, args...), Remedy: remedy}
 }
-
-// guarded turns a panic into an error, because the Arrow and Parquet libraries panic on bad input.
-func guarded(work func() error) func() error {
-	return func() (err error) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("the data could not be processed: %v", cause)
-			}
-		}()
-		return work()
-	}
-}

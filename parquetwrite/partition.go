@@ -75,7 +75,7 @@ func equalValues(a, b delta.Value) bool {
 	if a.Null || b.Null {
 		return a.Null == b.Null
 	}
-	return a.Int == b.Int && a.Bytes == b.Bytes && (a.Float == b.Float || math.IsNaN(a.Float) && math.IsNaN(b.Float)) &&
+	return a.Int == b.Int && a.Bytes == b.Bytes && (math.Float64bits(a.Float) == math.Float64bits(b.Float) || math.IsNaN(a.Float) && math.IsNaN(b.Float)) &&
 		(a.Unscaled == nil || a.Unscaled.Cmp(b.Unscaled) == 0)
 }
 

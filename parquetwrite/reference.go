@@ -76,12 +76,22 @@ func (f *fitted) refer(ctx context.Context, reference Reference) error {
 	if err := f.checkReadableInPlace(); err != nil {
 		return err
 	}
-	partition, err := f.inspect(ctx)
+	var partition delta.PartitionValues
+	var err error
+	if f.partitionPlan != nil {
+		partition, err = f.onlyPartition(f.partitionPlan.FooterStats())
+	}
+	if partition == nil && err == nil {
+		partition, err = f.checkPartitions(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	if partition == nil {
 		return refuse(copyInstead, "its rows span several of the table's partitions (by %s)", strings.Join(names(s.partitions), ", "))
+	}
+	if err := f.checkRows(ctx); err != nil {
+		return err
 	}
 	stats := f.plan.FooterStats()
 	if f.plan.DependsOnValues() {

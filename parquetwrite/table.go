@@ -5,7 +5,6 @@ package parquetwrite
 
 import (
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	"github.com/deltamount/deltamount/deltaread"
@@ -32,7 +31,7 @@ type Table struct {
 	options Options
 
 	turn        chan struct{} // holds a token while a commit is being made
-	checkpoints sync.WaitGroup
+	checkpoints checkpointer
 	undeleted   atomic.Pointer[versionRange] // commits known to delete no row
 }
 
@@ -49,6 +48,3 @@ func (t *Table) Log() *deltaread.Log { return t.log }
 
 // Root is the table's location.
 func (t *Table) Root() storage.Location { return t.log.Root() }
-
-// Wait returns when the checkpoints that earlier commits started have ended.
-func (t *Table) Wait() { t.checkpoints.Wait() }

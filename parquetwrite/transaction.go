@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -142,17 +139,7 @@ func (tx *Transaction) SetDomain(domain delta.DomainMetadata) {
 func (tx *Transaction) Discard() {
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxUploads)
-	for _, at := range tx.stored {
-		group.Go(func() error {
-			if err := tx.table.stores.Remove(ctx, at); !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := forEach(ctx, tx.stored, tx.table.stores.Remove); err != nil {
 		tx.table.options.Logger.Info("files of a failed write are left for vacuum", "table", tx.table.Root().String(), "error", err)
 	}
 	tx.stored = nil
