@@ -7,7 +7,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/deltamount/deltamount/internal/testenv/emulator"
 	"github.com/deltamount/deltamount/internal/testenv/synthetic"
 	"github.com/deltamount/deltamount/tests/harness"
 )
@@ -99,6 +101,21 @@ func TestFullCacheDisk(t *testing.T) {
 	// The disk is now smaller than the table and than the cache's limit, so entries must make way.
 	harness.Check(t, m.bucket.Upload(table.Append(synthetic.Files{Count: 10, Rows: 60_000, DeleteEvery: 10}).Dir, "t"))
 	harness.Check(t, m.readServed())
+}
+
+func TestStalledFetchHoldsUpNoShutdown(t *testing.T) {
+	t.Parallel()
+	m := newCachedMount(t, mixedFiles(t, false), "--store-timeout", "1h")
+	m.Start()
+	m.bucket.Proxy.Inject(emulator.Fault{Failure: emulator.StallBody, Match: emulator.Request.IsData})
+	failed := make(chan error, 1)
+	go func() { failed <- m.readServed() }()
+	for m.bucket.Proxy.Counts().DataRequests == 0 && len(failed) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	if m.Stop(); <-failed == nil {
+		t.Error("the read succeeded")
+	}
 }
 
 func TestVacuumUnderALiveMount(t *testing.T) {

@@ -58,7 +58,7 @@ func (s *source) open(c *Cache) *Object {
 func (s *source) readRange(t testing.TB, o *Object, offset, length int) {
 	t.Helper()
 	got := make([]byte, length)
-	if _, err := o.ReadAt(got, int64(offset)); err != nil {
+	if _, err := o.ReadAt(t.Context(), got, int64(offset)); err != nil {
 		t.Errorf("reading %d bytes at %d: %v", length, offset, err)
 	} else if !bytes.Equal(got, s.data[offset:offset+length]) {
 		t.Errorf("wrong bytes in %d at %d", length, offset)

@@ -10,7 +10,7 @@ const (
 	// pieceSize is the unit in which a response is checksummed and handed to readers.
 	pieceSize = 512 << 10
 	// A range is split into about splitWays requests, each within these sizes.
-	splitWays  = 8
+	splitWays  = 4
 	minRequest = 1 << 20
 	maxRequest = 8 << 20
 	// maxInFlight is in bytes. A small request counts as minRequest, so at most 64 run.
@@ -45,7 +45,7 @@ func (o *Object) request(offset, end int64) (started bool) {
 }
 
 func (o *Object) fetchGap(offset, end int64) (pieces []*piece) {
-	perRequest := min(max((end-offset)/splitWays, minRequest), maxRequest) / pieceSize
+	perRequest := (min(max((end-offset)/splitWays, minRequest), maxRequest) + pieceSize - 1) / pieceSize
 	for ; offset < end; offset += pieceSize {
 		pieces = append(pieces, &piece{offset: offset, end: min(offset+pieceSize, end), arrived: make(chan struct{})})
 	}

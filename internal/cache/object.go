@@ -95,13 +95,14 @@ func (o *Object) Discard() {
 	o.rewriteIndex()
 }
 
-// ReadAt fetches what is missing from the range, and no more.
-func (o *Object) ReadAt(p []byte, offset int64) (int, error) {
+// ReadAt is that of io.ReaderAt. It fetches what is missing from the range, and no more. The fetch
+// goes on if ctx ends, since others may be waiting for it.
+func (o *Object) ReadAt(ctx context.Context, p []byte, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, errors.New("read at a negative offset")
 	}
 	end := min(offset+int64(len(p)), o.size)
-	pieces, err := o.await(o.cache.ctx, offset, end, true)
+	pieces, err := o.await(ctx, offset, end, true)
 	if err != nil {
 		return 0, err
 	}

@@ -66,7 +66,7 @@ func TestLargeRangeIsSplitAndHandedOverAsItArrives(t *testing.T) {
 	o := s.open(openCache(t, t.TempDir(), 1<<30))
 	defer o.Close()
 	o.Want(0, 8<<20)
-	for offset := 0; offset < 8<<20; offset += minRequest {
+	for offset := 0; offset < 8<<20; offset += 8 << 20 / splitWays {
 		s.readRange(t, o, offset, pieceSize)
 	}
 	close(stalled)
@@ -99,7 +99,7 @@ func TestBrokenResponseFailsTheReadAndNotTheNext(t *testing.T) {
 		}
 		c := openCache(t, t.TempDir(), 1<<30)
 		o := s.open(c)
-		if _, err := o.ReadAt(make([]byte, 1<<20), 0); !errors.Is(err, want) {
+		if _, err := o.ReadAt(t.Context(), make([]byte, 1<<20), 0); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 		o.Close()

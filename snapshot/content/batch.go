@@ -17,7 +17,7 @@ type batch struct {
 func (b *batch) topUp(indexes []int) {
 	if slices.ContainsFunc(indexes[:(len(indexes)+1)/2], func(i int) bool { return b.r.wanted[i] == 0 }) {
 		for _, i := range indexes {
-			b.add(i, b.r.reach())
+			b.add(i, b.r.reach)
 		}
 	}
 }

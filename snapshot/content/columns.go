@@ -2,56 +2,86 @@ package content
 
 import (
 	"context"
+	"maps"
 	"time"
 )
 
-// settleTime lets a reader touch all its columns, so that the next file's are fetched together.
-const settleTime = 2 * time.Millisecond
+const (
+	// settleTime lets a reader touch all its columns, so that the next file's are fetched together.
+	settleTime = 2 * time.Millisecond
+	// maxUnwatched is how many files in a row a scan is believed to read whole with no proof.
+	maxUnwatched = 7
+)
 
-// followReads decides whether a newly opened file's reads are watched. Reads of a whole file pass
-// the daemon by, so one that was fetched ahead is not served whole until they have been seen once.
+// followReads decides whether a newly opened file's reads are watched, or pass the daemon by.
 func (s *Server) followReads(f liveFile, file *File, next Next) {
-	stored, mark := file.stored, preparation{reading, f.key}
-	if stored.remote != nil {
-		if _, prepared := s.prepared.Get(mark); prepared || !stored.remote.Has(0, stored.size) {
-			if chunks := place(file.verdict.chunks, file.layout); len(chunks) > 0 {
-				file.ahead = s.newReadAhead(stored, chunks)
-				s.carryColumns(f, file.ahead, next)
-				return
-			}
+	stored := file.stored
+	if stored.remote == nil {
+		if file.verdict.unchanged {
+			file.whole = stored.local
+		}
+		return
+	}
+	_, prepared := s.prepared.Get(preparation{reading, f.key})
+	complete := stored.remote.Has(0, stored.size)
+	if complete && file.verdict.unchanged {
+		if whole := stored.remote.Whole(); whole != nil && (!prepared || s.continueUnwatched(f, next)) {
+			file.whole = whole
+			return
 		}
 	}
-	if file.verdict.unchanged {
-		if file.whole = stored.local; stored.remote != nil {
-			file.whole = stored.remote.Whole()
+	if prepared || !complete {
+		if chunks := place(file.verdict.chunks, file.layout); len(chunks) > 0 {
+			file.ahead = s.newReadAhead(stored, chunks)
+			s.watchColumns(f, file.ahead, next)
 		}
 	}
 }
 
-// carryColumns has the columns used in one file fetched in the next ones: in fewer than the reader
-// has been through, so that stopping early wastes less than was read.
-func (s *Server) carryColumns(f liveFile, ahead *readAhead, next Next) {
+// continueUnwatched takes the open of a file that was fetched whole in advance for a read of it.
+func (s *Server) continueUnwatched(f liveFile, next Next) bool {
+	sc := s.scanOf(reading, f)
+	sc.mu.Lock()
+	sc.unwatched++
+	columns, believed := sc.columns, sc.unwatched <= maxUnwatched
+	sc.mu.Unlock()
+	if believed {
+		s.prepared.Take(preparation{reading, f.key})
+		s.carryColumns(sc, columns, sc.visit(f.key, true), next)
+	}
+	return believed
+}
+
+func (s *Server) watchColumns(f liveFile, ahead *readAhead, next Next) {
 	prepared, visited := false, 0 // guarded by ahead.mu
 	ahead.expected = func() bool {
 		_, marked := s.prepared.Take(preparation{reading, f.key})
 		prepared = prepared || marked
 		return marked
 	}
-	if next == nil {
-		return
-	}
 	ahead.learned = func(columns map[int]bool) {
 		sc := s.scanOf(reading, f)
+		sc.mu.Lock()
+		sc.columns, sc.unwatched = columns, 0
+		sc.mu.Unlock()
 		if visited == 0 {
 			visited = sc.visit(f.key, prepared)
 		}
-		if files := min(visited-1, reading.files); files > 0 {
+		if visited > 1 {
 			ahead.trust = ahead.window
-			sc.start(s, func(ctx context.Context) {
-				time.Sleep(settleTime)
-				s.fetchColumns(ctx, next, columns, files)
-			})
 		}
+		s.carryColumns(sc, columns, visited, next)
+	}
+}
+
+// carryColumns has the columns used in one file fetched in the next ones: in fewer than the reader
+// has been through, so that stopping early wastes less than was read.
+func (s *Server) carryColumns(sc *scan, columns map[int]bool, visited int, next Next) {
+	if files := min(visited-1, reading.files); files > 0 && next != nil && len(columns) > 0 {
+		sc.start(s, func(ctx context.Context) {
+			time.Sleep(settleTime)
+			s.fetchColumns(ctx, next, columns, files)
+		})
 	}
 }
 
@@ -82,7 +112,7 @@ func (s *Server) fetchColumnsOf(ctx context.Context, f liveFile, columns map[int
 	}
 	ahead := s.newReadAhead(stored, place(v.chunks, v.layout))
 	ahead.window = min(ahead.window, budget)
-	ahead.columns, ahead.trust = columns, ahead.window
+	ahead.columns, ahead.trust = maps.Clone(columns), ahead.window
 	covered, started := ahead.wantFromStart()
 	if started {
 		s.prepared.Put(preparation{reading, f.key}, struct{}{}, 0)

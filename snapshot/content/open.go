@@ -10,7 +10,8 @@ import (
 
 // Open checks that the stored file exists, has the log's length and is Parquet, and rewrites it if
 // need be. A remote file whose footer is cached is not asked for again. If the file proves larger
-// than Size said, this open fails, and Size gives the true size from then on.
+// than Size said, this open fails, and Size gives the true size from then on. The file can be read
+// until ctx ends.
 func (s *Server) Open(ctx context.Context, spec Spec, next Next) (*File, error) {
 	f := s.describe(spec, nil)
 	file, err := s.open(ctx, f, s.onDemand(opening, f, next), s.onDemand(rewriting, f, next))

@@ -69,6 +69,7 @@ type readAhead struct {
 	columns map[int]bool
 	visited map[int]bool // chunks, by index
 	wanted  []int64      // for each chunk, the bytes asked of the store
+	reach   int64        // how far to fetch into one chunk
 	trust   int64        // bytes to fetch beyond the row group being read; grows as the reader goes on
 	unasked int64        // bytes of the stored file not yet asked for
 }
@@ -96,6 +97,7 @@ func (r *readAhead) wantFromStart() (covered int64, started bool) {
 	if len(r.chunks) == 0 {
 		return 0, false
 	}
+	r.adjust()
 	b := batch{r: r}
 	covered = r.wantColumns(&b, 0)
 	b.finish()
@@ -114,7 +116,7 @@ func (r *readAhead) observe(start, end int64) {
 		return
 	}
 	if grew {
-		r.roundUp()
+		r.adjust()
 	}
 	entered := false
 	for i := first; i < last; i++ {
@@ -126,9 +128,9 @@ func (r *readAhead) observe(start, end int64) {
 	batch := batch{r: r}
 	for i := first; i < last; i++ {
 		// The reach moves in steps, so that small reads do not make small requests.
-		if chunk, reach := r.chunks[i], r.reach(); r.columns[chunk.Column] && r.wanted[i] < end-chunk.start+reach/2 {
+		if chunk := r.chunks[i]; r.columns[chunk.Column] && r.wanted[i] < end-chunk.start+r.reach/2 {
 			r.wanted[i] = max(r.wanted[i], start-chunk.start)
-			batch.add(i, end-chunk.start+reach)
+			batch.add(i, end-chunk.start+r.reach)
 		}
 	}
 	if (entered || grew) && first < last {
@@ -189,24 +191,27 @@ func (r *readAhead) addRun(read span) span {
 	return read
 }
 
-// roundUp takes a reader of two thirds of the bytes for a reader of all, so that the file ends up
-// wholly cached.
-func (r *readAhead) roundUp() {
+// adjust follows a change in the columns in use. It takes a reader of two thirds of the bytes for a
+// reader of all, so that the file ends up wholly cached.
+func (r *readAhead) adjust() {
 	var used, total int64
+	var groups int
 	for _, chunk := range r.chunks {
-		if total += chunk.Length; r.columns[chunk.Column] {
+		if total, groups = total+chunk.Length, max(groups, chunk.RowGroup+1); r.columns[chunk.Column] {
 			used += chunk.Length
 		}
 	}
 	if 3*used >= 2*total {
+		used = total
 		for _, chunk := range r.chunks {
 			r.columns[chunk.Column] = true
 		}
 	}
+	// Some readers take a row group's columns side by side, so in a large one each gets a share.
+	if r.reach = r.window; used > r.window*int64(groups) {
+		r.reach = max(r.window/int64(max(len(r.columns), 2)), 1<<20)
+	}
 }
-
-// reach is how far to fetch into one chunk. Some readers take a row group's columns side by side.
-func (r *readAhead) reach() int64 { return max(r.window/int64(max(len(r.columns), 2)), 1<<20) }
 
 // wantNeighbours bets that a reader who took several adjacent columns goes on, with half as many bytes.
 // A wide table would otherwise cost a round trip for each column.
@@ -219,7 +224,7 @@ func (r *readAhead) wantNeighbours(b *batch, at int) {
 	budget := min(bytes/2, r.window)
 	var next []int
 	for i := at + 1; taken >= 3 && i < len(r.chunks) && r.chunks[i].RowGroup == group; i++ {
-		if budget -= min(r.chunks[i].Length, r.reach()); budget < 0 {
+		if budget -= min(r.chunks[i].Length, r.reach); budget < 0 {
 			break
 		}
 		next = append(next, i)
@@ -237,7 +242,7 @@ func (r *readAhead) wantColumns(b *batch, at int) (covered int64) {
 		if !r.columns[chunk.Column] {
 			continue
 		}
-		length := min(chunk.Length, r.reach())
+		length := min(chunk.Length, r.reach)
 		if chunk.RowGroup != group {
 			if later += length; later > r.trust {
 				break

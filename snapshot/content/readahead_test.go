@@ -47,7 +47,7 @@ func (m *model) read(start, end int64) {
 		m.waits++
 	}
 	m.observe(start, end)
-	_, err := m.object.ReadAt(make([]byte, end-start), start)
+	_, err := m.object.ReadAt(m.t.Context(), make([]byte, end-start), start)
 	check(m.t, err)
 	for i, chunk := range m.chunks { // as if the reader were slow enough for all requests to finish
 		if m.wanted[i] > 0 && !m.object.Has(chunk.Offset, m.wanted[i]) {

@@ -81,6 +81,9 @@ type scan struct {
 	slack   int // visits before the prepared files run low
 	walking bool
 	pending func(context.Context)
+
+	columns   map[int]bool // those last seen to be read; never changed
+	unwatched int          // files served whole since then
 }
 
 func (s *Server) scanOf(t *task, f liveFile) *scan {

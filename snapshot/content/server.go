@@ -97,7 +97,11 @@ func (s *Server) loggedSize(ctx context.Context, f liveFile) (int64, bool) {
 		return f.File.Size(), true // it will never open
 	case conform.MustChange(target, f.deletedRows()):
 		return conform.Reserve(target, f.File.Size(), f.deletedRows()), true
-	case f.Table.IsLocal() || !f.shape.oneStorage || len(f.unloggedPartitions()) > 0:
+	case !f.shape.oneStorage || len(f.unloggedPartitions()) > 0:
+		return 0, false
+	}
+	// A local footer costs less than loading the statistics, and is never wrong.
+	if at, err := s.stores.Locate(f.Table, f.File.Path()); err != nil || at.IsLocal() {
 		return 0, false
 	}
 	return f.File.Size(), f.State.StatsNameEveryColumn(ctx, f.File)

@@ -227,7 +227,7 @@ func TestWarmLeavesNothingToFetch(t *testing.T) {
 // A size that statistics settle must hold for whatever the footer then shows.
 func TestCorpusInACloudOpensAtTheSizesListed(t *testing.T) {
 	dir, tables := testenv.Corpus(t)
-	bucket := emulator.New(t, storage.GCS)
+	bucket := emulator.New(t, storage.S3)
 	check(t, bucket.Upload(dir, "corpus"))
 	server := newServer(t, emulator.Config(bucket), t.TempDir())
 	for name, table := range tables {

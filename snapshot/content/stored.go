@@ -32,6 +32,16 @@ type storedFile struct {
 	remote *cache.Object
 }
 
+// boundObject is read until its context ends, so that a stalled store holds up no unmount.
+type boundObject struct {
+	*cache.Object
+	ctx context.Context
+}
+
+func (o boundObject) ReadAt(p []byte, offset int64) (int, error) {
+	return o.Object.ReadAt(o.ctx, p, offset)
+}
+
 // origin changes if a local file is replaced. A remote one is taken never to change.
 type origin struct {
 	inode    uint64
@@ -59,7 +69,7 @@ func (s *Server) openStored(ctx context.Context, f liveFile) (stored *storedFile
 	}
 	if !at.IsLocal() {
 		stored.remote = s.openRemote(at, stored.size, f.File.ModificationTime())
-		stored.File = stored.remote
+		stored.File = boundObject{stored.remote, ctx}
 		return stored, nil
 	}
 	if stored.File, err = s.stores.Open(ctx, at); err != nil {
