@@ -56,8 +56,9 @@ func batchOf(schema delta.Schema, rows ...string) arrow.RecordBatch {
 
 func batches(schema delta.Schema, rows []string, size int) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		for some := range slices.Chunk(rows, size) {
-			if !yield(batchOf(schema, some...), nil) {
+		whole := batchOf(schema, rows...)
+		for first := 0; first < len(rows); first += size {
+			if !yield(whole.NewSlice(int64(first), int64(min(first+size, len(rows)))), nil) {
 				return
 			}
 		}

@@ -73,28 +73,75 @@ func TestEveryTypeCanPartition(t *testing.T) {
 	f.wantRows(rows...)
 }
 
-func TestSplittingSpillsAndKeepsEveryRow(t *testing.T) {
+// randomColumn returns a type as schemaOf takes it, and a source of its values in JSON.
+func randomColumn(random *rand.Rand, depth int) (string, func() string) {
+	quoted := func(kind string) string {
+		if strings.HasPrefix(kind, "{") {
+			return kind
+		}
+		return `"` + kind + `"`
+	}
+	several := func(item func() string) string {
+		items := make([]string, random.IntN(3))
+		for i := range items {
+			items[i] = item()
+		}
+		return "[" + strings.Join(items, ",") + "]"
+	}
+	primitives := [][]string{
+		{"void", "null"}, {"boolean", "true", "false"}, {"byte", "1", "-2"}, {"short", "3", "4"}, {"date", "5", "6"}, {"double", "0.5", "7"},
+		{"decimal(20,1)", `"1.5"`, `"-8"`}, {"string", `""`, `"a"`, `"longer"`}, {"string", `""`}, {"binary", `"YQ=="`},
+	}
+	primitive := primitives[random.IntN(len(primitives))]
+	kind, value := primitive[0], func() string { return primitive[1+random.IntN(len(primitive)-1)] }
+	if depth > 0 {
+		inner, member := randomColumn(random, depth-1)
+		switch random.IntN(3) {
+		case 0:
+			kind, value = structOf("a "+inner), func() string { return `{"a":` + member() + `}` }
+		case 1:
+			kind, value = `{"type":"array","elementType":`+quoted(inner)+`}`, func() string { return several(member) }
+		default:
+			kind = `{"type":"map","keyType":"string","valueType":` + quoted(inner) + `}`
+			value = func() string { return several(func() string { return `{"key":"k","value":` + member() + `}` }) }
+		}
+	}
+	nullsInFour := random.IntN(5) * random.IntN(2)
+	return kind, func() string {
+		if random.IntN(4) < nullsInFour {
+			return "null"
+		}
+		return value()
+	}
+}
+
+func TestSplittingKeepsEveryRowOfAnyType(t *testing.T) {
 	defer func(run, spill int64) { runBytes, spillBytes = run, spill }(runBytes, spillBytes)
-	schema := schemaOf("id long", "p integer", "flag boolean", "text string", `list {"type":"array","elementType":"string","containsNull":true}`,
-		`map {"type":"map","keyType":"string","valueType":"long","valueContainsNull":true}`, "s "+structOf("a decimal(20,1)", "b void"))
-	random := rand.New(rand.NewPCG(1, 2))
-	var rows []string
-	for id := range 600 {
-		row := fmt.Sprintf(`{"id":%d,"p":%d`, id, random.IntN(1+id/30))
-		for _, member := range []string{`"flag":true`, `"text":"t%d"`, `"list":["a",null,"%d"]`, `"map":[{"key":"k","value":%d}]`, `"s":{"a":"%d.5"}`} {
-			if random.IntN(4) > 0 {
-				row += "," + strings.ReplaceAll(member, "%d", fmt.Sprint(id))
+	const partitions = 4
+	for seed := range uint64(24) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		columns, rows := []string{"id long", "p integer"}, make([]string, 80)
+		for id := range rows {
+			rows[id] = fmt.Sprintf(`{"id":%d,"p":%d`, id, random.IntN(1+id*partitions/len(rows)))
+		}
+		for column := range 8 {
+			kind, value := randomColumn(random, column%4)
+			columns = append(columns, fmt.Sprintf("c%d %s", column, kind))
+			for id := range rows {
+				rows[id] += fmt.Sprintf(`,"c%d":%s`, column, value())
 			}
 		}
-		rows = append(rows, row+"}")
-	}
-	for name, limit := range map[string]int64{"one file each": 1 << 30, "several rounds": 20 << 10} {
-		runBytes, spillBytes = 4<<10, limit
-		f := layout{schema: schema, partitionBy: []string{"p"}}.create(t, Options{})
+		for id := range rows {
+			rows[id] += "}"
+		}
+		runBytes, spillBytes = []int64{1, 3 << 10, 1 << 30}[seed%3], []int64{1 << 30, 10 << 10}[seed%2]
+		f := layout{schema: schemaOf(columns...), partitionBy: []string{"p"}}.create(t, Options{})
 		tx := must(f.Begin(t.Context()))
-		must(0, tx.storeRows(t.Context(), dataFiles, tx.shape.stored, batches(schema, rows, 37)))
-		result := must(tx.Commit(t.Context(), Operation{}))
+		must(0, tx.AddRows(t.Context(), batches(tx.shape.Schema, rows, 1+random.IntN(20)), false))
+		files := must(tx.Commit(t.Context(), Operation{})).Files
 		f.wantRows(rows...)
-		want(t, name, result.Files <= 20, limit == 1<<30)
+		if spillBytes == 1<<30 && files > partitions || spillBytes < 1<<30 && runBytes == 1 && files <= partitions {
+			t.Errorf("seed %d gives %d files", seed, files)
+		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"golang.org/x/sync/semaphore"
@@ -22,7 +21,7 @@ const maxPartitions = 100_000
 
 // These are variables so that tests can reach them with little data.
 var (
-	runBytes   int64 = 48 << 20 // rows are sorted in memory, this much at a time
+	runBytes   int64 = 32 << 20 // rows are sorted in memory, this much at a time
 	spillBytes int64 = 4 << 30  // every partition gets a file when this much has gone to disk
 )
 
@@ -128,12 +127,12 @@ func (s *splitter) take(ctx context.Context, batch arrow.RecordBatch) (err error
 	case s.spill != nil && s.spill.size() >= spillBytes:
 		return s.storeAll(ctx)
 	default:
-		return s.spillRun(ctx)
+		return s.spillRun()
 	}
 }
 
 // sortRun ends the run. The rows of partition p are those from starts[p] up to starts[p+1].
-func (s *splitter) sortRun(ctx context.Context) (sorted arrow.RecordBatch, starts []int64, err error) {
+func (s *splitter) sortRun() (sorted arrow.RecordBatch, starts []int64, err error) {
 	starts = make([]int64, len(s.groups.values)+2)
 	if len(s.numbers) == 0 {
 		return nil, starts, nil
@@ -149,8 +148,6 @@ func (s *splitter) sortRun(ctx context.Context) (sorted arrow.RecordBatch, start
 		order[starts[number+1]] = int32(row)
 		starts[number+1]++
 	}
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int32Traits.CastToBytes(order))}
-	indexes := array.NewInt32Data(array.NewData(arrow.PrimitiveTypes.Int32, len(order), buffers, nil, 0, 0))
 	arrays := make([]arrow.Array, len(s.run))
 	for i, pieces := range s.run {
 		whole, err := array.Concatenate(pieces, memory.DefaultAllocator)
@@ -160,17 +157,14 @@ func (s *splitter) sortRun(ctx context.Context) (sorted arrow.RecordBatch, start
 		for _, piece := range pieces {
 			piece.Release()
 		}
-		s.run[i] = nil
-		if arrays[i], err = compute.TakeArray(ctx, whole, indexes); err != nil {
-			return nil, nil, err
-		}
+		s.run[i], arrays[i] = nil, array.MakeFromData(gather(whole.Data(), order))
 	}
 	s.numbers, s.runBytes = s.numbers[:0], 0
 	return array.NewRecordBatch(s.schema, arrays, int64(len(order))), starts, nil
 }
 
-func (s *splitter) spillRun(ctx context.Context) error {
-	sorted, starts, err := s.sortRun(ctx)
+func (s *splitter) spillRun() error {
+	sorted, starts, err := s.sortRun()
 	if err != nil {
 		return err
 	}
@@ -217,7 +211,7 @@ func (s *splitter) dropSpill() {
 // storeAll gives every partition a file of the rows taken since the last call.
 func (s *splitter) storeAll(ctx context.Context) error {
 	defer s.dropSpill()
-	sorted, starts, err := s.sortRun(ctx)
+	sorted, starts, err := s.sortRun()
 	if err != nil {
 		return err
 	}

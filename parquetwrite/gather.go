@@ -1,0 +1,94 @@
+package parquetwrite
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// gather copies some rows, in the order given, of an array that has one of conform's types.
+// compute.Take would do, but it runs in a goroutine of its own, where a panic ends the process.
+func gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
+	kind, source, start := from.DataType(), from.Buffers(), from.Offset()
+	if kind.ID() == arrow.NULL || len(rows) == 0 {
+		return array.MakeArrayOfNull(memory.DefaultAllocator, kind, len(rows)).Data()
+	}
+	buffers, nulls := make([]*memory.Buffer, 1, 3), 0
+	if from.NullN() != 0 && source[0] != nil {
+		buffers[0] = gatherBits(source[0].Bytes(), start, rows)
+		nulls = len(rows) - bitutil.CountSetBits(buffers[0].Bytes(), 0, len(rows))
+	}
+	var children []arrow.ArrayData
+	switch kind.ID() {
+	case arrow.BOOL:
+		buffers = append(buffers, gatherBits(source[1].Bytes(), start, rows))
+	case arrow.STRUCT:
+		for _, member := range from.Children() {
+			children = append(children, gather(array.NewSliceData(member, int64(start), int64(start+from.Len())), rows))
+		}
+	case arrow.LIST, arrow.MAP:
+		offsets, moved := gatherOffsets(from, rows)
+		elements := make([]int32, 0, moved[len(rows)])
+		for _, row := range rows {
+			for element := offsets[row]; element < offsets[row+1]; element++ {
+				elements = append(elements, element)
+			}
+		}
+		buffers, children = append(buffers, bufferOf(moved)), append(children, gather(from.Children()[0], elements))
+	case arrow.STRING, arrow.BINARY:
+		offsets, moved := gatherOffsets(from, rows)
+		text := make([]byte, moved[len(rows)])
+		for i := 0; i < len(rows) && len(text) > 0; i++ {
+			copy(text[moved[i]:moved[i+1]], source[2].Bytes()[offsets[rows[i]]:])
+		}
+		buffers = append(buffers, bufferOf(moved), memory.NewBufferBytes(text))
+	default:
+		width := kind.(arrow.FixedWidthDataType).Bytes()
+		buffers = append(buffers, gatherFixed(source[1].Bytes()[start*width:], width, rows))
+	}
+	return array.NewData(kind, len(rows), buffers, children, nulls, 0)
+}
+
+func bufferOf[T int32 | int64](values []T) *memory.Buffer {
+	return memory.NewBufferBytes(arrow.GetBytes(values))
+}
+
+func gatherBits(bits []byte, start int, rows []int32) *memory.Buffer {
+	gathered := make([]byte, bitutil.BytesForBits(int64(len(rows))))
+	for i, row := range rows {
+		bitutil.SetBitTo(gathered, i, bitutil.BitIsSet(bits, start+int(row)))
+	}
+	return memory.NewBufferBytes(gathered)
+}
+
+// gatherOffsets returns an array's offsets, and those that the rows will have.
+func gatherOffsets(from arrow.ArrayData, rows []int32) (offsets, moved []int32) {
+	offsets, moved = arrow.GetData[int32](from.Buffers()[1].Bytes())[from.Offset():], make([]int32, len(rows)+1)
+	for i, row := range rows {
+		moved[i+1] = moved[i] + offsets[row+1] - offsets[row]
+	}
+	return offsets, moved
+}
+
+func gatherFixed(values []byte, width int, rows []int32) *memory.Buffer {
+	switch width {
+	case 4:
+		return gatherWords(arrow.GetData[int32](values), rows)
+	case 8:
+		return gatherWords(arrow.GetData[int64](values), rows)
+	}
+	gathered := make([]byte, width*len(rows))
+	for i, row := range rows {
+		copy(gathered[i*width:(i+1)*width], values[int(row)*width:])
+	}
+	return memory.NewBufferBytes(gathered)
+}
+
+func gatherWords[T int32 | int64](values []T, rows []int32) *memory.Buffer {
+	gathered := make([]T, len(rows))
+	for i, row := range rows {
+		gathered[i] = values[row]
+	}
+	return bufferOf(gathered)
+}
