@@ -52,6 +52,9 @@ func (t *Table) versionAt(ctx context.Context, age Age, moment time.Time) (int64
 // Times lists the commit times, spelled as At takes them.
 func (t *Table) Times(ctx context.Context) ([]string, error) {
 	versions, err := t.Versions(ctx, Fresh)
+	if errors.Is(err, deltaread.ErrNoTable) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

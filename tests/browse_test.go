@@ -238,3 +238,17 @@ func TestWritesOutsideTheDropDirectoriesAreRefused(t *testing.T) {
 	}
 	harness.WantRows(t, mount.Path("sales", "v0"), salesRows(0, 10), harness.PyArrow)
 }
+
+func TestMkdirPlansATableAndRmdirTakesItBack(t *testing.T) {
+	t.Parallel()
+	lake := t.TempDir()
+	mount := harness.Mount(t, lake)
+	harness.Check(t, os.MkdirAll(mount.Path("team", "new"), 0o755))
+	wantListing(t, mount.Path("team"), "new")
+	wantListing(t, mount.Path("team", "new"), "at", "drop", "history.jsonl", "hive", "overwrite", "rejected", "stage", "table.json")
+	testenv.Output(t, testenv.Command(t, "find", mount.Dir))
+	harness.Check(t, unix.Rmdir(mount.Path("team", "new")))
+	harness.Check(t, unix.Rmdir(mount.Path("team")))
+	wantListing(t, mount.Dir)
+	wantListing(t, lake)
+}
