@@ -3,7 +3,9 @@ package tests
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -166,4 +168,35 @@ func TestFolderIsNeverEmptyBecauseItsStoreFails(t *testing.T) {
 		wantErrors("team/t/latest")
 		mount.Stop()
 	})
+}
+
+func TestFailureOrCrashInALocalWriteLeavesNoPartialFile(t *testing.T) {
+	t.Parallel()
+	table, rows := newHandMadeTable(t), 0
+	table.commit()
+	mount := harness.NewDaemon(t, table.dir)
+	for _, fault := range []string{"fail storage.write", "kill storage.link", "fail storage.sync-name", "kill storage.sync-name"} {
+		for _, nth := range []string{" 1", " 2"} { // the data file, then the log entry
+			drop := func() error { return os.WriteFile(mount.Path("drop", fmt.Sprint(rows)), table.file(rows), 0o644) }
+			mount.Env = []string{"DELTAMOUNT_FAULT=" + fault + nth}
+			mount.Start()
+			err := drop()
+			if err == nil && fault != "fail storage.sync-name" { // after that one, reading back may settle it
+				t.Errorf("the drop survived %s", fault+nth)
+			}
+			mount.Kill()
+			mount.Env = nil
+			mount.Start()
+			harness.Check(t, drop())
+			mount.Stop()
+			rows++
+		}
+	}
+	harness.WantRows(t, table.dir, salesRows(0, rows), harness.Deltalake)
+	harness.Check(t, filepath.WalkDir(table.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), ".") {
+			t.Errorf("%s was left behind", path)
+		}
+		return err
+	}))
 }

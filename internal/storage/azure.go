@@ -68,6 +68,8 @@ func azureTokens(l *login) (azcore.TokenCredential, error) {
 
 type azureBucket struct{ client *container.Client }
 
+var _ partedBucket = azureBucket{}
+
 var azureIfAbsent = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}}
 
 func (azureBucket) answer(err error) *answerError {

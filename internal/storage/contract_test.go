@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	. "github.com/deltamount/deltamount/internal/storage" //nolint:staticcheck // outside the package only because the emulator imports it
+	. "github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 )
 

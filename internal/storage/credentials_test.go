@@ -146,10 +146,11 @@ func TestTokensAreRefreshed(t *testing.T) {
 		entry     StoreConfig
 		variables []string
 	}{
-		"AWS container role": {StoreConfig{Prefix: "s3://"}, []string{"AWS_CONTAINER_CREDENTIALS_FULL_URI=" + tokens.URL}},
-		"Google variable":    {StoreConfig{Prefix: "gs://"}, []string{"GOOGLE_APPLICATION_CREDENTIALS=" + serviceAccount}},
-		"Google entry":       {StoreConfig{Prefix: "gs://", CredentialsFile: serviceAccount}, nil},
-		"Azure entry":        {StoreConfig{Prefix: "az://", Account: "acct", TenantID: "adfs", ClientID: "id", ClientSecret: "x"}, []string{authority}},
+		"AWS container role":     {StoreConfig{Prefix: "s3://"}, []string{"AWS_CONTAINER_CREDENTIALS_FULL_URI=" + tokens.URL}},
+		"Google variable":        {StoreConfig{Prefix: "gs://"}, []string{"GOOGLE_APPLICATION_CREDENTIALS=" + serviceAccount}},
+		"Google metadata server": {StoreConfig{Prefix: "gs://"}, []string{"GCE_METADATA_HOST=" + tokens.Listener.Addr().String()}},
+		"Google entry":           {StoreConfig{Prefix: "gs://", CredentialsFile: serviceAccount}, nil},
+		"Azure entry":            {StoreConfig{Prefix: "az://", Account: "acct", TenantID: "adfs", ClientID: "id", ClientSecret: "x"}, []string{authority}},
 		"Azure principal": {StoreConfig{Prefix: "az://", Account: "acct"}, []string{
 			authority, "AZURE_TOKEN_CREDENTIALS=EnvironmentCredential", "AZURE_TENANT_ID=adfs", "AZURE_CLIENT_ID=id", "AZURE_CLIENT_SECRET=x",
 		}},

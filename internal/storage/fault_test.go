@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/deltamount/deltamount/internal/storage" //nolint:staticcheck // outside the package only because the emulator imports it
+	. "github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 )
 

@@ -34,7 +34,7 @@ func connectGCS(l *login) (bucketOpener, error) {
 	if !anonymous {
 		found, err := credentials.DetectDefault(&credentials.DetectOptions{
 			Scopes: []string{gcs.ScopeReadWrite}, Client: l.tokenClient(),
-			CredentialsFile: e.CredentialsFile, //nolint:staticcheck // the user's own file, which may be of any type
+			CredentialsFile: e.CredentialsFile,
 		})
 		if err == nil {
 			err = httptransport.AddAuthorizationMiddleware(client, found)

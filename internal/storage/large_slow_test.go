@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"testing"
 
-	. "github.com/deltamount/deltamount/internal/storage" //nolint:staticcheck // outside the package only because the emulator imports it
+	. "github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 )
 

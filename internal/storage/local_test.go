@@ -51,7 +51,7 @@ func TestLocalDraftWithANameIsExclusiveAndLeavesNothing(t *testing.T) {
 	folder := Must(os.Open(dir))
 	defer folder.Close()
 	for _, want := range []error{nil, fs.ErrExist} {
-		draft := Must(newDraft(int(folder.Fd()), "file", true))
+		draft := Must(newNamedDraft(int(folder.Fd()), "file"))
 		if err := draft.link("file", false); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}

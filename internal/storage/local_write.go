@@ -37,7 +37,7 @@ func (s *localStore) publish(ctx context.Context, key string, body io.ReaderAt, 
 		return err
 	}
 	defer unix.Close(dir)
-	draft, err := newDraft(dir, key, overwrite)
+	draft, err := newDraft(dir, key)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *localStore) syncName(draft *draft, key string) error {
 	if err := step.Reach("storage.sync-name"); err != nil {
 		return err
 	}
-	if draft.name == "" {
+	if draft.beganUnnamed {
 		// The file was synced with no links, and without a journal syncing the directory leaves it so.
 		if err := draft.file.Sync(); err != nil {
 			return err
@@ -131,17 +131,21 @@ func (s *localStore) makeDir(name string) (int, error) {
 
 // draft is a file that readers cannot see yet.
 type draft struct {
-	file *os.File
-	dir  int
-	name string // empty for a file with no name, which a crash cannot leave behind
+	file         *os.File
+	dir          int
+	name         string // empty while it has no name, so that a crash cannot leave it behind
+	beganUnnamed bool
 }
 
-func newDraft(dir int, key string, needsName bool) (*draft, error) {
-	if !needsName {
-		if fd, err := openAt(dir, ".", unix.O_WRONLY|unix.O_TMPFILE); err == nil {
-			return &draft{file: os.NewFile(uintptr(fd), key), dir: dir}, nil
-		}
+func newDraft(dir int, key string) (*draft, error) {
+	fd, err := openAt(dir, ".", unix.O_WRONLY|unix.O_TMPFILE)
+	if err != nil {
+		return newNamedDraft(dir, key)
 	}
+	return &draft{file: os.NewFile(uintptr(fd), key), dir: dir, beganUnnamed: true}, nil
+}
+
+func newNamedDraft(dir int, key string) (*draft, error) {
 	name := temporaryPrefix + rand.Text()
 	fd, err := openAt(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
@@ -189,6 +193,13 @@ func (d *draft) append(body io.ReaderAt, offset, length int64) error {
 }
 
 func (d *draft) link(name string, overwrite bool) error {
+	if overwrite && d.name == "" { // only a rename replaces a file, and it needs a name to start from
+		temporary := temporaryPrefix + rand.Text()
+		if err := d.link(temporary, false); err != nil {
+			return err
+		}
+		d.name = temporary
+	}
 	return uninterrupted(func() error {
 		switch {
 		case d.name == "":

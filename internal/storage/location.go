@@ -46,7 +46,7 @@ const azurePublicDomain = "core.windows.net"
 
 // These patterns keep a log from choosing the host that a request, with its credentials, goes to.
 var (
-	bucketPattern    = regexp.MustCompile(`^[A-Za-z0-9$][A-Za-z0-9._-]{0,254}$`)
+	bucketPattern    = regexp.MustCompile(`^[A-Za-z0-9$][A-Za-z0-9._-]*$`)
 	azureHostPattern = regexp.MustCompile(
 		`^([a-z0-9]{3,24})\.(?:blob|dfs)\.(core\.(?:windows\.net|usgovcloudapi\.net|chinacloudapi\.cn))(?::443)?$`)
 )
@@ -63,7 +63,7 @@ var errSecretInURL = errors.New("a URL must not hold credentials: give them in t
 
 // Redact removes a password or a signed query from text that may be a URL, so that it can be shown.
 func Redact(text string) string {
-	if !schemePattern.MatchString(text) {
+	if !strings.ContainsAny(text, "@?") || !schemePattern.MatchString(text) {
 		return text
 	}
 	name, _, _ := strings.Cut(strings.ToLower(text), ":")

@@ -125,6 +125,12 @@ func (r *Router) cloudStoreFor(at Location) (*cloudStore, error) {
 	if connectors[at.Scheme] == nil || !bucketPattern.MatchString(at.Bucket) {
 		return nil, fmt.Errorf("%q is not a location in a known store", at)
 	}
+	// Join cleans nothing, and some stores would resolve ".." to what lies outside the source.
+	if strings.Contains(at.Key, "..") {
+		if clean, err := at.withoutDots(); err != nil || clean.Key != at.Key {
+			return nil, fmt.Errorf(`%w: its key has a ".." segment`, ErrNotAllowed)
+		}
+	}
 	key := storeKey{loginKey{scheme: at.Scheme, account: at.Account}, at.Bucket}
 	for _, e := range r.entries {
 		if e.covers(at) {

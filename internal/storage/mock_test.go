@@ -109,6 +109,16 @@ func TestAwkwardKeysGoOnTheWireAsTheyAre(t *testing.T) {
 	})
 }
 
+func TestKeysThatAStoreCouldResolveUpwardsAreNotSent(t *testing.T) {
+	eachMock(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked for %s", r.URL) }, func(router *Router, at Location) {
+		for _, name := range []string{"..", `..\private`} {
+			if _, err := router.Stat(t.Context(), at.Join(name, "a")); !errors.Is(err, ErrNotAllowed) {
+				t.Errorf("got %v", err)
+			}
+		}
+	})
+}
+
 func TestRedirectsAreNotFollowed(t *testing.T) {
 	elsewhere := serve(t, httptest.NewServer, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("followed to %s", r.URL) })
 	eachMock(t, func(w http.ResponseWriter, r *http.Request) {

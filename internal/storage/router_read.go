@@ -57,7 +57,7 @@ type observedBody struct {
 func (b *observedBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	b.op.bytes += int64(n)
-	if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+	if err == nil || err == io.EOF { // a wrapped EOF is a broken connection
 		return n, err
 	}
 	b.failed = err

@@ -75,6 +75,8 @@ type s3Bucket struct {
 	region atomic.Pointer[string] // replaced when the bucket turns out to be in another
 }
 
+var _ partedBucket = (*s3Bucket)(nil)
+
 func (b *s3Bucket) inRegion(o *s3.Options) { o.Region = *b.region.Load() }
 
 // unsignedPayload saves hashing a body again: the signature covers its Content-MD5.
