@@ -1,12 +1,15 @@
 package deltaread_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/testenv/logtest"
 )
@@ -124,13 +127,20 @@ func TestUnreadableCheckpointFallsBack(t *testing.T) {
 }
 
 func TestCheckpointThatExpandsWithoutBoundIsRefused(t *testing.T) {
-	for cause, c := range map[string]struct{ pathLength, rows int }{"paths repeat": {1 << 16, 500}, "more rows than its size allows": {1, 200_000}} {
-		table := logtest.New(t)
-		add := &delta.Add{Path: strings.Repeat("a", c.pathLength)}
-		writeAdds(t, table, c.rows, func() *delta.Add { return add })
-		_, err := open(t, table.Dir).refresh().State(t.Context(), 0)
-		wantError(t, err, cause)
-	}
+	table, add := logtest.New(t), &delta.Add{Path: strings.Repeat("a", 1<<14)}
+	writeAdds(t, table, 2000, func() *delta.Add { return add })
+	_, err := open(t, table.Dir).refresh().State(t.Context(), 0)
+	wantError(t, err, "paths repeat")
+
+	file, err := os.ReadFile(table.Path(delta.CheckpointName(0)))
+	check(t, err)
+	footerAt := len(file) - 8 - int(binary.LittleEndian.Uint32(file[len(file)-8:]))
+	footer, err := format.DecodeFile(file[footerAt : len(file)-8])
+	check(t, err)
+	footer.NumRows, footer.RowGroups[0].NumRows = 1<<30, 1<<30
+	table.Write(delta.CheckpointName(0), string(footer.Append(slices.Clone(file[:footerAt]))))
+	_, err = open(t, table.Dir).refresh().State(t.Context(), 0)
+	wantError(t, err, "more rows than its size allows")
 }
 
 func TestSidecars(t *testing.T) {

@@ -98,7 +98,8 @@ func parseVector(data []byte) (_ *roaring64.Bitmap, err error) {
 			err = fmt.Errorf("its bitmap is corrupt: %v", cause)
 		}
 	}()
-	order, count, isNative := binary.ByteOrder(binary.LittleEndian), uint64(0), true
+	var count uint64
+	order, isNative := binary.LittleEndian, true
 	switch {
 	case len(data) >= 12 && order.Uint32(data) == portableMagic:
 		count, data, isNative = order.Uint64(data[4:]), data[12:], false
