@@ -131,40 +131,56 @@ func (s *splitter) take(ctx context.Context, batch arrow.RecordBatch) (err error
 	}
 }
 
-// sortRun ends the run. The rows of partition p are those from starts[p] up to starts[p+1].
-func (s *splitter) sortRun() (sorted arrow.RecordBatch, starts []int64, err error) {
-	starts = make([]int64, len(s.groups.values)+2)
-	if len(s.numbers) == 0 {
-		return nil, starts, nil
+// sortedRun holds rows as they came. Those of partition p are order[starts[p]:starts[p+1]].
+type sortedRun struct {
+	schema  *arrow.Schema
+	columns []arrow.ArrayData
+	order   []int32
+	starts  []int
+}
+
+func (r *sortedRun) rows(partition int32) []int32 {
+	return r.order[r.starts[partition]:r.starts[partition+1]]
+}
+
+// batch copies a partition's rows. Slices would share nested data, which the library writes to.
+func (r *sortedRun) batch(partition int32) arrow.RecordBatch {
+	rows, arrays := r.rows(partition), make([]arrow.Array, len(r.columns))
+	for i, column := range r.columns {
+		arrays[i] = array.MakeFromData(gather(column, rows))
 	}
+	return array.NewRecordBatch(r.schema, arrays, int64(len(rows)))
+}
+
+// endRun sorts the rows taken so far, by counting.
+func (s *splitter) endRun() (*sortedRun, error) {
+	run := &sortedRun{schema: s.schema, order: make([]int32, len(s.numbers)), starts: make([]int, len(s.groups.values)+2)}
 	for _, number := range s.numbers {
-		starts[number+2]++
+		run.starts[number+2]++
 	}
-	for i := 2; i < len(starts); i++ {
-		starts[i] += starts[i-1]
+	for i := 2; i < len(run.starts); i++ {
+		run.starts[i] += run.starts[i-1]
 	}
-	order := make([]int32, len(s.numbers))
 	for row, number := range s.numbers {
-		order[starts[number+1]] = int32(row)
-		starts[number+1]++
+		run.order[run.starts[number+1]] = int32(row)
+		run.starts[number+1]++
 	}
-	arrays := make([]arrow.Array, len(s.run))
-	for i, pieces := range s.run {
-		whole, err := array.Concatenate(pieces, memory.DefaultAllocator)
+	for i := 0; i < len(s.run) && len(s.numbers) > 0; i++ {
+		whole, err := array.Concatenate(s.run[i], memory.DefaultAllocator)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		for _, piece := range pieces {
+		for _, piece := range s.run[i] {
 			piece.Release()
 		}
-		s.run[i], arrays[i] = nil, array.MakeFromData(gather(whole.Data(), order))
+		s.run[i], run.columns = nil, append(run.columns, whole.Data())
 	}
 	s.numbers, s.runBytes = s.numbers[:0], 0
-	return array.NewRecordBatch(s.schema, arrays, int64(len(order))), starts, nil
+	return run, nil
 }
 
 func (s *splitter) spillRun() error {
-	sorted, starts, err := s.sortRun()
+	run, err := s.endRun()
 	if err != nil {
 		return err
 	}
@@ -175,10 +191,10 @@ func (s *splitter) spillRun() error {
 		}
 	}
 	for number := range int32(len(s.groups.values)) {
-		if starts[number] == starts[number+1] {
+		if len(run.rows(number)) == 0 {
 			continue
 		}
-		if err := s.writer.Write(sorted.NewSlice(starts[number], starts[number+1])); err != nil {
+		if err := s.writer.Write(run.batch(number)); err != nil {
 			return err
 		}
 		s.segments[number] = append(s.segments[number], s.spilled)
@@ -211,7 +227,7 @@ func (s *splitter) dropSpill() {
 // storeAll gives every partition a file of the rows taken since the last call.
 func (s *splitter) storeAll(ctx context.Context) error {
 	defer s.dropSpill()
-	sorted, starts, err := s.sortRun()
+	run, err := s.endRun()
 	if err != nil {
 		return err
 	}
@@ -221,7 +237,7 @@ func (s *splitter) storeAll(ctx context.Context) error {
 	}
 	var numbers []int32
 	for number := range int32(len(s.groups.values)) {
-		if starts[number] < starts[number+1] || len(s.segments[number]) > 0 {
+		if len(run.rows(number)) > 0 || len(s.segments[number]) > 0 {
 			numbers = append(numbers, number)
 		}
 	}
@@ -232,8 +248,8 @@ func (s *splitter) storeAll(ctx context.Context) error {
 					return
 				}
 			}
-			if starts[number] < starts[number+1] {
-				yield(sorted.NewSlice(starts[number], starts[number+1]), nil)
+			if len(run.rows(number)) > 0 {
+				yield(run.batch(number), nil)
 			}
 		})
 	})
