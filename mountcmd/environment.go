@@ -38,7 +38,7 @@ type environment struct {
 func withEnvironment(command *cobra.Command, run func(ctx context.Context, env *environment, args []string) error) *cobra.Command {
 	env := &environment{settings: newSettings()}
 	command.Flags().AddFlagSet(env.commonFlags)
-	env.output.bind(command)
+	env.addJSONFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx, stop := untilSignal(command.Context())
 		defer stop()
@@ -118,7 +118,7 @@ type output struct {
 	json   bool
 }
 
-func (o *output) bind(command *cobra.Command) {
+func (o *output) addJSONFlag(command *cobra.Command) {
 	o.stdout = os.Stdout
 	command.Flags().BoolVar(&o.json, "json", false, "print JSON")
 }

@@ -171,7 +171,7 @@ cannot be read, a drop lies in rejected/, or there was an error within --since.`
 			return needsAttention
 		},
 	}
-	out.bind(command)
+	out.addJSONFlag(command)
 	command.Flags().DurationVar(&since, "since", 15*time.Minute, "an error needs attention if it last happened within this time")
 	return command
 }

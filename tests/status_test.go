@@ -32,9 +32,9 @@ type reportedStatus struct {
 	Attention []string
 }
 
-func askStatus(t *testing.T, path string, flags ...string) (status reportedStatus, exit int) {
+func askStatus(t *testing.T, path string) (status reportedStatus, exit int) {
 	t.Helper()
-	outcome := harness.Run(t, harness.Deltamount(t, append([]string{"status", "--json", path}, flags...)...))
+	outcome := harness.Run(t, harness.Deltamount(t, "status", "--json", path))
 	if err := json.Unmarshal([]byte(outcome.Stdout), &status); err != nil {
 		t.Fatalf("status: %v: %+v", err, outcome)
 	}
