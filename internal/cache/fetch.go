@@ -16,7 +16,7 @@ const (
 	// maxInFlight is in bytes. A small request counts as minRequest, so at most 64 run.
 	maxInFlight = 64 * minRequest
 	// maxUnstored bounds the memory for pieces that the disk had no room for.
-	maxUnstored = 96 << 20
+	maxUnstored = 64 << 20
 )
 
 // request fetches adjacent pieces.
