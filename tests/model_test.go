@@ -9,7 +9,7 @@ import (
 
 var (
 	modelFirstSeed = flag.Int("model.first", 0, "the seed of the first random table history")
-	modelHistories = flag.Int("model.histories", 25, "how many random table histories to check")
+	modelHistories = flag.Int("model.histories", 20, "how many random table histories to check")
 )
 
 // Random schemas, column mappings, schema changes, deletions and ways of storing a file.

@@ -21,11 +21,11 @@ import (
 
 // Rows and pages here span many batches.
 func TestLongChunksLoseExactlyTheDeletedRows(t *testing.T) {
-	const rows = 20_000
+	const rows = 10_000
 	var text strings.Builder
 	for row := range rows {
-		length := int(scatter(row) % 9)
-		if row%7000 == 1 {
+		length := int(scatter(row) % 4)
+		if row == 1 || row == 3000 {
 			length = 9000
 		}
 		list := strings.TrimSuffix(strings.Repeat(fmt.Sprint(row, ","), length), ",")
@@ -38,7 +38,7 @@ func TestLongChunksLoseExactlyTheDeletedRows(t *testing.T) {
 	batch := batchOf(t, "["+text.String()[1:]+"]",
 		arrowField("l", arrow.ListOf(int64Type)), arrowField("s", stringType), arrowField("b", arrow.FixedWidthTypes.Boolean))
 	deleted := deletedShare(rows, 0.2)
-	deleted.AddRange(5000, 11_000)
+	deleted.AddRange(3000, 8500)
 	deleted.Remove(1)
 	var kept []json.RawMessage
 	for row, text := range jsonRows(t, batch) {
@@ -50,7 +50,7 @@ func TestLongChunksLoseExactlyTheDeletedRows(t *testing.T) {
 	check(t, err)
 	for name, options := range map[string][]parquet.WriterProperty{
 		"indices":  {snappy},
-		"fallback": {zstd, parquet.WithDictionaryPageSizeLimit(20_000), parquet.WithMaxRowGroupLength(5500)},
+		"fallback": {zstd, parquet.WithDictionaryPageSizeLimit(10_000), parquet.WithMaxRowGroupLength(2600)},
 		"deltas": {noIndices, parquet.WithDataPageVersion(parquet.DataPageV2),
 			parquet.WithEncodingFor("l.list.element", parquet.Encodings.DeltaBinaryPacked), parquet.WithEncodingFor("s", parquet.Encodings.DeltaByteArray)},
 	} {

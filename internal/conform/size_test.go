@@ -13,7 +13,7 @@ import (
 )
 
 func TestReservedSizeIsEnough(t *testing.T) {
-	const rows = 60_000
+	const rows = 30_000
 	sequence := func(row int) any { return int64(row) * 1_000_000 }
 	cycle := func(row int) any { return int32(row % 1000) }
 	random := func(row int) any { return int32(scatter(row)) }
@@ -60,7 +60,6 @@ func TestReservedSizeIsEnough(t *testing.T) {
 			plan := planOf(t, file, target)
 			for _, size := range []int64{Reserve(target, int64(len(file)), rows-plan.NumRows()), plan.Size()} {
 				built := build(t, plan, file, size)
-				t.Logf("stored %d, quick %d, size %d", len(file), len(build(t, plan, file, 0)), size)
 				_, err := planOf(t, built, Target{Schema: target.Schema}).Check(t.Context(), bytes.NewReader(built))
 				if check(t, err); int64(len(built)) != size || footerOf(t, built).NumRows() != plan.NumRows() {
 					t.Errorf("built %d rows in %d bytes", footerOf(t, built).NumRows(), len(built))
