@@ -111,7 +111,7 @@ func (t flatTable) typeAgrees(node *format.Node) bool {
 	case node.Physical == format.Group:
 		return tag == arrowStruct && t.fieldsAgree(children, node.Children)
 	}
-	short := func(field int, fallback int16) int16 { return details.GetInt16Slot(slot(field), fallback) }
+	unit := func(fallback int16) int16 { return details.GetInt16Slot(slot(0), fallback) } // or a float's precision
 	long := func(field int, fallback int32) int { return int(details.GetInt32Slot(slot(field), fallback)) }
 	switch want := naturalType(node); want.Kind {
 	case delta.Boolean:
@@ -119,7 +119,7 @@ func (t flatTable) typeAgrees(node *format.Node) bool {
 	case delta.Byte, delta.Short, delta.Integer, delta.Long:
 		return tag == arrowInt && long(0, 0) == 8<<(want.Kind-delta.Byte) && details.GetBoolSlot(slot(1), false)
 	case delta.Float, delta.Double:
-		return tag == arrowFloat && 2<<short(0, 0) == node.Width()
+		return tag == arrowFloat && 2<<unit(0) == node.Width()
 	case delta.Decimal:
 		return tag == arrowDecimal && long(0, 0) == want.Precision && long(1, 0) == want.Scale && long(2, 128) == 128
 	case delta.String:
@@ -127,11 +127,11 @@ func (t flatTable) typeAgrees(node *format.Node) bool {
 	case delta.Binary:
 		return tag == arrowBinary
 	case delta.Date:
-		return tag == arrowDate && short(0, 1) == 0 // days
+		return tag == arrowDate && unit(1) == 0 // days
 	case delta.Timestamp:
-		return tag == arrowTimestamp && short(0, 0) == 2 && details.text(1) == "UTC" // microseconds
+		return tag == arrowTimestamp && unit(0) == 2 && details.text(1) == "UTC" // microseconds
 	case delta.TimestampNTZ:
-		return tag == arrowTimestamp && short(0, 0) == 2 && details.text(1) == ""
+		return tag == arrowTimestamp && unit(0) == 2 && details.text(1) == ""
 	default: // polars reads a void column one way with the copy and another way without it
 		return false
 	}
