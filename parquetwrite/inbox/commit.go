@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
@@ -27,11 +27,12 @@ type batch struct {
 	Files []*parcel `json:"files,omitempty"`
 
 	ID      string `json:"id,omitempty"`
-	Since   *int64 `json:"since,omitempty"`   // the first version tried; nil before any attempt
+	Since   *int64 `json:"since,omitempty"`   // no version before it is tried; nil until any may be
 	Version *int64 `json:"version,omitempty"` // set once the writer has been told of success
 
 	user                string
 	byDuckDB, bySuccess bool
+	attempted           bool // a log entry may have been sent
 }
 
 // parcel is one file of a batch.
@@ -75,16 +76,27 @@ func (s *section) commit(batch *batch) error {
 				d.committed()
 			}
 		}
-		if err := b.finish(batch, result, s); err != nil || !batch.IsJob && !batch.bySuccess {
-			intent.conclude(batch, result.Version, err)
-			return nil
+		err = b.finish(batch, result, s)
+		// No receipt would tell a job's second run from a new job, so a job counts as unanswered for longer.
+		isJob := batch.IsJob || batch.bySuccess
+		if err != nil || !isJob {
+			err = errors.Join(err, intent.answer(batch, result.Version))
 		}
-		// No receipt would tell a job's second run from a new job, so the intent outlasts the answer.
+		// The intent is durable and stands in for the receipts, so the writer need not wait for those.
 		lingering := intent.handOver()
 		b.state.working.Go(func() {
 			defer lingering.release()
-			time.Sleep(replyTime)
-			lingering.conclude(batch, result.Version, nil)
+			if err == nil && isJob {
+				time.Sleep(replyTime)
+				err = lingering.answer(batch, result.Version)
+			}
+			if err == nil {
+				err = lingering.conclude(batch)
+			}
+			if err != nil {
+				b.report("a drop was committed, but its receipt is delayed", err)
+				b.tidyLater()
+			}
 		})
 		return nil
 	})
@@ -120,18 +132,28 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 		write.ID, write.Attempted = doubt.ID, &doubt.Since
 	}
 	batch.ID = write.ID
+	if err := step.Reach("inbox.write"); err != nil {
+		return parquetwrite.Result{}, err
+	}
+	// The intent is synced while the data is stored, with a guess at the version that is usually right.
+	var early errgroup.Group
+	if reached := s.b.reached.Load(); reached > 0 && write.Attempted == nil {
+		early.Go(func() error { return intent.record(batch, reached+1) })
+	}
+	defer early.Wait() //nolint:errcheck // it matters only to a commit
 	write.BeforeCommit = func(version int64) error {
-		if batch.Since != nil {
+		if batch.attempted {
 			return nil
 		}
 		if write.Attempted != nil {
 			version = min(version, *write.Attempted)
 		}
-		batch.Since = &version
-		return intent.record(batch)
-	}
-	if err := step.Reach("inbox.write"); err != nil {
-		return parquetwrite.Result{}, err
+		err := early.Wait()
+		if err == nil {
+			err = intent.record(batch, version)
+		}
+		batch.attempted = err == nil
+		return err
 	}
 	return s.b.table.Write(ctx, write)
 }
@@ -203,7 +225,7 @@ func digest(text []byte) string {
 // failed puts away the files of a commit that returned an error, and gives the error for the writer.
 func (s *section) failed(batch *batch, intent *intent, cause error) error {
 	answer := &Error{failure(cause).Errno, named(batch.From, cause)}
-	unknown := batch.Since != nil && errors.Is(cause, storage.ErrUnknownOutcome)
+	unknown := batch.attempted && errors.Is(cause, storage.ErrUnknownOutcome)
 	if unknown {
 		answer = failf(syscall.EIO, "%w; it is settled when the store answers, and repeating it is safe", answer.Err)
 		s.b.tidyLater()
@@ -222,47 +244,4 @@ func (s *section) failed(batch *batch, intent *intent, cause error) error {
 		}
 	}
 	return answer
-}
-
-// finish replaces a committed batch's files with receipts. It may be repeated after a crash. The
-// section, if any, is that of the commit.
-func (b *Inbox) finish(batch *batch, result parquetwrite.Result, s *section) error {
-	if s != nil && batch.From != batch.To {
-		b.mu.Lock()
-		s.renameDrafts(batch.From, batch.To)
-		b.mu.Unlock()
-	}
-	if err := step.Reach("inbox.receipt"); err != nil {
-		return err
-	}
-	if batch.IsJob {
-		if err := os.RemoveAll(b.onDisk(batch.From)); err != nil {
-			return err
-		}
-		return b.syncIfStaged(batch.From)
-	}
-	if err := b.writeReceipts(batch, result); err != nil {
-		return err
-	}
-	if err := step.Reach("inbox.clear"); err != nil {
-		return err
-	}
-	for _, file := range batch.Files {
-		b.removeRejectedCopy(file)
-		for _, p := range slices.Compact([]Path{file.From, file.To}) {
-			if err := b.removeFile(p); err != nil {
-				return err
-			}
-		}
-	}
-	if batch.From == batch.To {
-		return nil
-	}
-	if err := b.removeReasons(batch.From); err != nil {
-		return err
-	}
-	if err := merge(b.onDisk(batch.From), b.onDisk(batch.To)); err != nil || batch.From.Area() == Drop {
-		return err
-	}
-	return syncPath(b.onDisk(batch.From.parent())) // or a power cut could offer the files again
 }

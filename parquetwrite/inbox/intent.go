@@ -1,14 +1,12 @@
 package inbox
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
@@ -45,8 +43,13 @@ func (b *Inbox) createIntent(whole *batch) (*intent, error) {
 
 func (i *intent) append(batch *batch) error { return json.NewEncoder(i.file).Encode(batch) }
 
-// record makes the batch durable. No commit is tried before that.
-func (i *intent) record(batch *batch) error {
+// record makes the batch durable, with the first version that it is to try. No commit is tried before that.
+func (i *intent) record(batch *batch, since int64) error {
+	isNew := batch.Since == nil
+	if !isNew && *batch.Since == since {
+		return nil
+	}
+	batch.Since = &since
 	err := step.Reach("inbox.intent")
 	if err == nil {
 		err = i.append(batch)
@@ -54,7 +57,7 @@ func (i *intent) record(batch *batch) error {
 	if err == nil {
 		err = i.file.Sync()
 	}
-	if err == nil {
+	if err == nil && isNew {
 		err = syncPath(i.b.onDisk(intentsDir))
 	}
 	return err
@@ -70,20 +73,18 @@ func (i *intent) remove(batch *batch) error {
 	return syncPath(i.b.onDisk(intentsDir))
 }
 
-// conclude ends the intent of a commit that succeeded. If finishing it failed, the writer must hear of
-// success all the same, and the intent stays for a tidy to finish.
-func (i *intent) conclude(batch *batch, version int64, err error) {
-	if err == nil {
-		err = i.b.removeDoubt(batch)
+// answer notes that the writer is told of success, and so will not repeat the batch.
+func (i *intent) answer(batch *batch, version int64) error {
+	batch.Version = &version
+	return i.append(batch)
+}
+
+// conclude ends the intent of a batch that has been finished and answered.
+func (i *intent) conclude(batch *batch) error {
+	if err := errors.Join(i.b.syncFinished(batch), i.b.removeDoubt(batch)); err != nil {
+		return err
 	}
-	if err == nil {
-		err = i.remove(batch)
-	}
-	if err != nil {
-		batch.Version = &version
-		i.b.report("a drop was committed, but its receipt is delayed", errors.Join(err, i.append(batch)))
-		i.b.tidyLater()
-	}
+	return i.remove(batch)
 }
 
 // handOver moves the lock to a new value.
@@ -169,6 +170,9 @@ func (b *Inbox) settle(name Path, someoneWaits bool) error {
 		if err := b.settleBatch(batch, someoneWaits); err != nil {
 			return failure(named(batch.From, err))
 		}
+		if batch.Version != nil {
+			return intent.conclude(batch)
+		}
 		return intent.remove(batch)
 	})
 }
@@ -178,7 +182,7 @@ func (b *Inbox) settleBatch(batch *batch, mustDecide bool) error {
 		return err
 	}
 	if batch.Version != nil {
-		return errors.Join(b.finish(batch, parquetwrite.Result{Version: *batch.Version}, nil), b.removeDoubt(batch))
+		return b.finish(batch, parquetwrite.Result{Version: *batch.Version, Skipped: batch.ID == ""}, nil)
 	}
 	cause := errInterrupted
 	if batch.Since != nil {
@@ -191,7 +195,7 @@ func (b *Inbox) settleBatch(batch *batch, mustDecide bool) error {
 		switch {
 		case found:
 			b.noteCommit(version)
-			return b.finish(batch, parquetwrite.Result{Version: version}, nil)
+			return errors.Join(b.finish(batch, parquetwrite.Result{Version: version}, nil), b.syncFinished(batch))
 		case errors.Is(err, storage.ErrUnknownOutcome):
 			cause = &parquetwrite.RefusedError{Cause: err, Remedy: "move it back only if its rows are not in the table"}
 		case err != nil && mustDecide:
@@ -205,54 +209,4 @@ func (b *Inbox) settleBatch(batch *batch, mustDecide bool) error {
 		b.putAway(batch, cause)
 	}
 	return nil
-}
-
-// doubt is a commit whose writer was not told of success, though it may have landed or may yet land.
-// The next batch of the same name and bytes goes on from it, so that a repeat cannot double the rows
-// even where there is no receipt: for a job, or after a writer has removed its failed file.
-type doubt struct {
-	ID    string `json:"id"`
-	Since int64  `json:"since"`
-}
-
-func (b *Inbox) doubtOnDisk(batch *batch) string {
-	var digests []string // without the names inside a directory, which Spark makes up anew
-	for _, file := range batch.Files {
-		digests = append(digests, file.Digest)
-	}
-	slices.Sort(digests)
-	return b.onDisk(doubtsDir.Join(digest(fmt.Appendf(nil, "%q %s", batch.To, digests))))
-}
-
-func (b *Inbox) writeDoubt(batch *batch) error {
-	text, _ := json.Marshal(doubt{batch.ID, *batch.Since}) // cannot fail
-	return replaceFile(b.doubtOnDisk(batch), text)
-}
-
-// readDoubt gives nil if there is none, or if the rows of its commit may have been deleted since.
-func (b *Inbox) readDoubt(ctx context.Context, batch *batch) (*doubt, error) {
-	text, err := os.ReadFile(b.doubtOnDisk(batch))
-	if err != nil {
-		return nil, unlessAbsent(err)
-	}
-	var earlier doubt
-	if err := json.Unmarshal(text, &earlier); err != nil {
-		return nil, err
-	}
-	version, found, err := b.table.FindCommit(ctx, earlier.ID, earlier.Since)
-	outdated := errors.Is(err, storage.ErrUnknownOutcome)
-	if found {
-		outdated, err = b.table.RowsDeletedSince(ctx, version)
-	}
-	if outdated {
-		return nil, nil
-	}
-	return &earlier, err
-}
-
-func (b *Inbox) removeDoubt(batch *batch) error {
-	if err := os.Remove(b.doubtOnDisk(batch)); err != nil {
-		return unlessAbsent(err)
-	}
-	return syncPath(b.onDisk(doubtsDir))
 }

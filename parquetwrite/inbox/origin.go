@@ -39,7 +39,9 @@ func (b *Inbox) newOrigin(result parquetwrite.Result) (*origin, error) {
 		return &origin{result.TableID, result.Version}, err
 	}
 	versions, err := b.table.Log().Refresh(ctx)
-	if err != nil {
+	if errors.Is(err, deltaread.ErrNoTable) {
+		return &origin{ID: "deleted"}, nil // since the commit, so that its receipts expire
+	} else if err != nil {
 		return nil, err
 	}
 	header, err := versions.Header(ctx, versions.Latest())

@@ -97,14 +97,12 @@ func (b *Inbox) retried(file *parcel, byDuckDB bool) (*receipt, error) {
 	return &r, nil
 }
 
-// writeReceipts makes a batch's receipts durable.
 func (b *Inbox) writeReceipts(batch *batch, result parquetwrite.Result) error {
 	table, err := b.newOrigin(result)
 	if err != nil {
 		return err
 	}
-	dirs := map[string]bool{}
-	err = b.inSection(nil, func(*section) error {
+	return b.inSection(nil, func(*section) error {
 		if table != nil {
 			text, _ := json.Marshal(table) // cannot fail
 			if err := replaceFile(b.onDisk(originFile), text); err != nil {
@@ -115,7 +113,6 @@ func (b *Inbox) writeReceipts(batch *batch, result parquetwrite.Result) error {
 			return err
 		}
 		for _, file := range batch.Files {
-			dirs[b.receiptOnDisk(file.To.parent())] = true
 			r := cmp.Or(file.Retries, &receipt{result.Version, batch.ID, file.Size, file.Digest})
 			if err := b.writeReceipt(file.To, *r, time.Unix(0, file.ModTime)); err != nil {
 				return err
@@ -123,12 +120,6 @@ func (b *Inbox) writeReceipts(batch *batch, result parquetwrite.Result) error {
 		}
 		return nil
 	})
-	for dir := range dirs {
-		if err == nil {
-			err = syncPath(dir)
-		}
-	}
-	return err
 }
 
 func (b *Inbox) writeReceipt(p Path, r receipt, modified time.Time) error {
