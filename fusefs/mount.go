@@ -92,13 +92,10 @@ func Mount(mountPoint string, options Options) (*Server, error) {
 		return nil, err
 	}
 	m.canMapDirect = func() bool { return server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0 }
+	// NewServer has answered the kernel's INIT, so the mount is ready. WaitMount would open a file in it
+	// from this process, which could then never exit if it were killed at that moment.
 	go server.Serve()
-	mounted := &Server{server, cancel}
-	if err := server.WaitMount(); err != nil {
-		_ = mounted.Unmount() // the first error is the cause
-		return nil, err
-	}
-	return mounted, nil
+	return &Server{server, cancel}, nil
 }
 
 func (m *mount) kernelSettings() fuse.MountOptions {
