@@ -19,14 +19,16 @@ func (b *Inbox) finish(batch *batch, result parquetwrite.Result, s *section) err
 	if err := step.Reach("inbox.receipt"); err != nil {
 		return err
 	}
-	if batch.IsJob {
-		return os.RemoveAll(b.onDisk(batch.From))
-	}
-	if err := b.writeReceipts(batch, result); err != nil {
-		return err
+	if !batch.IsJob {
+		if err := b.writeReceipts(batch, result); err != nil {
+			return err
+		}
 	}
 	if err := step.Reach("inbox.clear"); err != nil {
 		return err
+	}
+	if batch.IsJob {
+		return os.RemoveAll(b.onDisk(batch.From))
 	}
 	for _, file := range batch.Files {
 		b.removeRejectedCopy(file)
