@@ -64,6 +64,5 @@ func TestAppendCostsTheSameRequestsWhateverTheHistory(t *testing.T) {
 		f.append(ids(id))
 		requests = append(requests, bucket.Proxy.Counts().Requests)
 	}
-	t.Log(bucket.Proxy.Requests())
 	want(t, fmt.Sprint("requests ", requests), requests[19] <= min(requests[1], 8), true)
 }

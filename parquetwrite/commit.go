@@ -1,11 +1,8 @@
 package parquetwrite
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"reflect"
@@ -16,14 +13,9 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
-	"github.com/deltamount/deltamount/internal/step"
-	"github.com/deltamount/deltamount/internal/storage"
 )
 
-const (
-	commitTimeout     = 2 * time.Minute
-	maxUnsettledTries = 5
-)
+const commitTimeout = 2 * time.Minute
 
 // Operation describes a commit for the table's history.
 type Operation struct {
@@ -169,53 +161,6 @@ func sameMetadata(a, b *delta.Definition) bool {
 	return x.Name == y.Name && x.Description == y.Description && maps.Equal(x.Configuration, y.Configuration) &&
 		slices.Equal(x.PartitionColumns, y.PartitionColumns) &&
 		(x.SchemaString == y.SchemaString || reflect.DeepEqual(a.Schema, b.Schema))
-}
-
-// attempt tries for one version.
-func (tx *Transaction) attempt(ctx context.Context, operation Operation, versions *deltaread.Versions, base *deltaread.Header, version int64) (won bool, err error) {
-	entry, err := tx.entry(ctx, operation, versions, base, version)
-	if err != nil {
-		return false, err
-	}
-	if operation.beforeCommit != nil {
-		if err := operation.beforeCommit(version); err != nil {
-			return false, err
-		}
-	}
-	if err := step.Reach("commit.create"); err != nil {
-		return false, err
-	}
-	won, err = tx.table.claim(ctx, version, operation.id, entry)
-	if won || errors.Is(err, storage.ErrUnknownOutcome) {
-		tx.stored = nil
-	}
-	return won, err
-}
-
-// claim creates a log entry. A request that went unanswered may still take effect, so it repeats
-// the same one until the version has an owner, and then reads who that is.
-func (t *Table) claim(ctx context.Context, version int64, id string, entry []byte) (won bool, err error) {
-	for try := 0; ; try++ {
-		err := t.stores.Create(ctx, t.entryLocation(version), bytes.NewReader(entry), int64(len(entry)))
-		if err == nil {
-			if err = step.Reach("commit.created"); err == nil {
-				return true, nil
-			}
-		} else if try == 0 && !errors.Is(err, fs.ErrExist) && !errors.Is(err, storage.ErrUnknownOutcome) {
-			return false, err
-		}
-		owner, readErr := t.commitID(ctx, version)
-		if readErr == nil {
-			return owner == id, nil
-		}
-		if errors.Is(err, fs.ErrExist) {
-			err = readErr
-		}
-		if try+1 == maxUnsettledTries || pause(ctx, 100*time.Millisecond<<try) != nil {
-			// The cause is kept as text: its errno would describe one request, not the outcome.
-			return false, fmt.Errorf("%w of version %d: %s", storage.ErrUnknownOutcome, version, err.Error())
-		}
-	}
 }
 
 // pause waits for a random time up to limit, so that rivals fall out of step.

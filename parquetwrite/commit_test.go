@@ -117,6 +117,30 @@ func TestCommitAvoidsGapsAndOtherTables(t *testing.T) {
 	}
 }
 
+func TestEntryThatLandsInAGapIsTakenBack(t *testing.T) {
+	table := layout{schema: schemaOf("id long"), properties: properties{"delta.checkpointInterval": "2"}}
+	f := table.create(t, Options{})
+	_, err := f.try(losingOnce(Append, func() {
+		other := f.reopen(Options{})
+		other.append(ids(1))
+		other.append(ids(2))
+		other.Wait()
+		must(0, errors.Join(os.Remove(f.entryPath(0)), os.Remove(f.entryPath(1))))
+	}), ids(9))
+	want(t, fmt.Sprint("conflict after cleanup: ", err), errors.Is(err, ErrConflict), true)
+	want(t, "entry in the gap", slices.Contains(f.files(), delta.LogDir+"/"+delta.CommitName(1)), false)
+	f.wantRows(`{"id":1}`, `{"id":2}`)
+	f.wantDataFiles(2)
+
+	// Cleanup up to the checkpoint that an entry follows leaves no gap.
+	f.write(losingOnce(Append, func() { must(0, os.Remove(f.entryPath(2))) }), ids(3))
+	f.wantRows(`{"id":1}`, `{"id":2}`, `{"id":3}`)
+
+	_, err = f.try(losingOnce(Append, func() { must(0, os.RemoveAll(f.dir)) }), ids(9))
+	want(t, fmt.Sprint("conflict after deletion: ", err), errors.Is(err, ErrConflict), true)
+	want(t, "files", len(f.files()), 0)
+}
+
 type watchedReader struct {
 	io.ReaderAt
 	once  sync.Once
