@@ -28,7 +28,7 @@ type faultyTable struct {
 func newFaultyTable(t *testing.T, bucket *emulator.Bucket) *faultyTable {
 	table := newHandMadeTable(t)
 	table.commit()
-	harness.Check(t, bucket.Upload(table.dir, "lake/t"))
+	harness.Check(t, bucket.Upload(table.Dir, "lake/t"))
 	return &faultyTable{
 		t: t, bucket: bucket, Daemon: mountWithEnv(t, bucket, bucket.URL("lake"), "--store-timeout", "2s"),
 		other: mountWithEnv(t, bucket, bucket.URL("lake/t")),
@@ -148,7 +148,7 @@ func TestFolderIsNeverEmptyBecauseItsStoreFails(t *testing.T) {
 	emulator.EachCloud(t, func(t *testing.T, bucket *emulator.Bucket) {
 		table := newHandMadeTable(t)
 		table.commit()
-		harness.Check(t, bucket.Upload(table.dir, "lake/team/t"))
+		harness.Check(t, bucket.Upload(table.Dir, "lake/team/t"))
 		mount := mountWithEnv(t, bucket, bucket.URL("lake"), "--store-timeout", "2s")
 		wantErrors := func(dirs ...string) {
 			t.Helper()
@@ -174,7 +174,7 @@ func TestFailureOrCrashInALocalWriteLeavesNoPartialFile(t *testing.T) {
 	t.Parallel()
 	table, rows := newHandMadeTable(t), 0
 	table.commit()
-	mount := harness.NewDaemon(t, table.dir)
+	mount := harness.NewDaemon(t, table.Dir)
 	for _, fault := range []string{"fail storage.write", "kill storage.link", "fail storage.sync-name", "kill storage.sync-name"} {
 		for _, nth := range []string{" 1", " 2"} { // the data file, then the log entry
 			drop := func() error { return os.WriteFile(mount.Path("drop", fmt.Sprint(rows)), table.file(rows), 0o644) }
@@ -192,8 +192,8 @@ func TestFailureOrCrashInALocalWriteLeavesNoPartialFile(t *testing.T) {
 			rows++
 		}
 	}
-	harness.WantRows(t, table.dir, salesRows(0, rows), harness.Deltalake)
-	harness.Check(t, filepath.WalkDir(table.dir, func(path string, entry fs.DirEntry, err error) error {
+	harness.WantRows(t, table.Dir, salesRows(0, rows), harness.Deltalake)
+	harness.Check(t, filepath.WalkDir(table.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && strings.HasPrefix(entry.Name(), ".") {
 			t.Errorf("%s was left behind", path)
 		}

@@ -14,19 +14,17 @@ import (
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
+	"github.com/deltamount/deltamount/internal/testenv/logtest"
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
 // handMadeTable is a log written line by line. Its file N holds the one row salesRows(N, N+1).
 type handMadeTable struct {
-	t       *testing.T
-	dir     string
+	t *testing.T
+	*logtest.Table
 	files   map[int][]byte
 	pending []string
-	version int64
 }
-
-const handMadeProtocol = `{"protocol":{"minReaderVersion":1,"minWriterVersion":2}}`
 
 // handMadeMetadata takes columns as "name type".
 func handMadeMetadata(id, partitionColumns string, columns ...string) string {
@@ -40,8 +38,8 @@ func handMadeMetadata(id, partitionColumns string, columns ...string) string {
 
 func newHandMadeTable(t *testing.T) *handMadeTable {
 	return &handMadeTable{
-		t: t, dir: filepath.Join(harness.OpenTempDir(t), "table"), files: map[int][]byte{},
-		pending: []string{handMadeProtocol, handMadeMetadata("id", "[]", "id long", "region string", "amount double")},
+		t: t, Table: logtest.New(t), files: map[int][]byte{},
+		pending: []string{logtest.Protocol, handMadeMetadata("id", "[]", "id long", "region string", "amount double")},
 	}
 }
 
@@ -65,13 +63,13 @@ func (h *handMadeTable) save(path string, content []byte) string {
 }
 
 func (h *handMadeTable) add(path string, n int) {
-	h.pending = append(h.pending,
-		fmt.Sprintf(`{"add":{"path":%q,"partitionValues":{},"size":%d,"modificationTime":1,"dataChange":true}}`, path, len(h.file(n))))
+	add := delta.Add{Path: path, Size: int64(len(h.file(n))), ModificationTime: 1, DataChange: true}
+	h.pending = append(h.pending, logtest.Line(delta.Action{Add: &add}))
 }
 
 func (h *handMadeTable) commit() {
-	h.save(filepath.Join(h.dir, delta.LogDir, delta.CommitName(h.version)), []byte(strings.Join(h.pending, "\n")))
-	h.pending, h.version = nil, h.version+1
+	h.Commit(h.pending...)
+	h.pending = nil
 }
 
 // commitEach makes a version for each path, whose only file is file 0 at that path.
@@ -79,7 +77,7 @@ func (h *handMadeTable) commitEach(paths ...string) {
 	for _, path := range paths {
 		h.add(path, 0)
 		h.commit()
-		h.pending = []string{fmt.Sprintf(`{"remove":{"path":%q,"dataChange":true}}`, path)}
+		h.pending = []string{logtest.Remove(path)}
 	}
 }
 
@@ -121,17 +119,17 @@ func TestOneTableWithFilesEverywhere(t *testing.T) {
 	table.store(gcs, "a b/2", 2)
 	table.store(azure, "3", 3)
 	table.store(azure, "50%/4", 4)
-	table.save(table.dir+"/6", table.file(6))
-	harness.Check(t, s3.Upload(table.dir, "team/table"))
+	table.save(table.Dir+"/6", table.file(6))
+	harness.Check(t, s3.Upload(table.Dir, "team/table"))
 
-	for _, source := range []string{table.dir, s3.URL("team/table")} {
+	for _, source := range []string{table.Dir, s3.URL("team/table")} {
 		mount := harness.Mount(t, source, "--config", emulator.ConfigFile(t, config), "--allow-ref", disk)
 		harness.WantRows(t, mount.Path("latest"), salesRows(0, 7))
 	}
 
 	first.Prefix = s3.URL("") // one key for both prefixes
 	config.Stores = append(config.Stores[:2], first)
-	mount := harness.Mount(t, table.dir, "--config", emulator.ConfigFile(t, config))
+	mount := harness.Mount(t, table.Dir, "--config", emulator.ConfigFile(t, config))
 	if _, err := harness.TryRead(t, harness.Reading{Reader: harness.DuckDB, Path: mount.Path("latest")}); err == nil ||
 		!strings.Contains(mount.Log(), s3.URL("team2/1")+": the store answered 403") {
 		t.Errorf("reading with the wrong key gave %v", err)
@@ -151,13 +149,13 @@ func TestLogWithTheQuirksOfXdlake(t *testing.T) {
 	}
 	save := func(path string) func([]byte) { return func(content []byte) { table.save(path, content) } }
 	const usual = `{"n":7,"flag":true}`
-	table.pending = []string{handMadeProtocol}
+	table.pending = []string{logtest.Protocol}
 	var all []string
 	for id, file := range []struct {
 		path, partition, leftOut string
 		put                      func([]byte)
 	}{
-		{"n=7/a b 50%.parquet", usual, "n, flag", save(table.dir + "/n=7/a b 50%.parquet")},
+		{"n=7/a b 50%.parquet", usual, "n, flag", save(table.Dir + "/n=7/a b 50%.parquet")},
 		{disk + "/p=a%20b/c.parquet", usual, "n, flag", save(disk + "/p=a%20b/c.parquet")},
 		{gcs.URL("data//p=a%2Fb/c.parquet"), `{"n":"7","flag":"True","extra":1}`, "n, flag", upload(gcs, "data//p=a%2Fb/c.parquet")},
 		{azure.URL("d#e.parquet"), `{"flag":true}`, "flag", upload(azure, "d#e.parquet")},
@@ -174,9 +172,9 @@ func TestLogWithTheQuirksOfXdlake(t *testing.T) {
 		table.commit()
 		all = append(all, rows(id))
 	}
-	table.commit() // the newest entry is empty for a moment
+	table.Write(delta.CommitName(table.Next), "") // the newest entry is empty for a moment
 
-	mount := harness.Mount(t, table.dir, "--config", emulator.ConfigFile(t, emulator.Config(gcs, azure)))
+	mount := harness.Mount(t, table.Dir, "--config", emulator.ConfigFile(t, emulator.Config(gcs, azure)))
 	harness.WantRows(t, mount.Path("latest"), strings.Join(all, " UNION ALL "))
 }
 
@@ -186,7 +184,7 @@ func TestHostsThatALogNamesAreNotContacted(t *testing.T) {
 	defer named.Close()
 	host, table, azure := named.Listener.Addr().String(), newHandMadeTable(t), emulator.New(t, storage.Azure)
 	table.commitEach("http://"+host+"/a", "https://"+host+"/box/a", "abfss://box@"+host+"/a", "az://"+host+"/a", "file://"+host+"/a")
-	table.wantFollowed(mountWithEnv(t, azure, table.dir), "not followed", "not followed", "not followed", "no valid bucket", "must not name a host")
+	table.wantFollowed(mountWithEnv(t, azure, table.Dir), "not followed", "not followed", "not followed", "no valid bucket", "must not name a host")
 }
 
 func TestRemoteTableReachesOnlyAllowedLocalFiles(t *testing.T) {
@@ -195,7 +193,7 @@ func TestRemoteTableReachesOnlyAllowedLocalFiles(t *testing.T) {
 	allowed, private := table.save(disk+"/data/a", table.file(0)), table.save(disk+"/data2/a", table.file(0))
 	harness.Check(t, os.Symlink(private, disk+"/data/link"))
 	table.commitEach(allowed, "file://"+private, disk+"/data/../data2/a", disk+"/data/link")
-	harness.Check(t, s3.Upload(table.dir, "t"))
+	harness.Check(t, s3.Upload(table.Dir, "t"))
 
 	const refused = "a remote table names the local file"
 	table.wantFollowed(mountWithEnv(t, s3, s3.URL("t")), refused, refused, refused, refused)
@@ -206,13 +204,14 @@ func TestSharedMountFollowsOnlyAllowedReferences(t *testing.T) {
 	t.Parallel()
 	harness.NeedRoot(t) // for --allow-other
 	s3, table := emulator.New(t, storage.S3), newHandMadeTable(t)
-	outside := filepath.Dir(table.save(table.dir+"2/a", table.file(0)))
-	table.save(table.dir+"/own", table.file(0))
-	harness.Check(t, errors.Join(os.Symlink(outside+"/a", table.dir+"/link"), os.Symlink(outside, table.dir+"/folder")))
-	table.commitEach("own", outside+"/a", "../table2/a", "%2E%2E/table2/a", "link", "folder/a", table.store(s3, "data/a", 0))
+	outside := filepath.Dir(table.save(table.Dir+"2/a", table.file(0)))
+	table.save(table.Dir+"/own", table.file(0))
+	harness.Check(t, errors.Join(os.Symlink(outside+"/a", table.Dir+"/link"), os.Symlink(outside, table.Dir+"/folder")))
+	beside := filepath.Base(outside) + "/a"
+	table.commitEach("own", outside+"/a", "../"+beside, "%2E%2E/"+beside, "link", "folder/a", table.store(s3, "data/a", 0))
 
 	// What one mount has cached must not serve another that may not follow the reference.
-	mount := mountWithEnv(t, s3, table.dir)
+	mount := mountWithEnv(t, s3, table.Dir)
 	table.wantFollowed(mount, "", "", "", "", "", "", "")
 	const refused = "outside what is mounted with --allow-other"
 	mount.Flags = []string{"--allow-other"}
@@ -223,8 +222,8 @@ func TestSharedMountFollowsOnlyAllowedReferences(t *testing.T) {
 	table.wantFollowed(mount, "", "", "", "", "", "", "")
 
 	lake := t.TempDir()
-	harness.Check(t, errors.Join(os.Symlink(table.dir, lake+"/table"), os.Mkdir(lake+"/log", 0o755),
-		os.Symlink(filepath.Join(table.dir, delta.LogDir), filepath.Join(lake, "log", delta.LogDir))))
+	harness.Check(t, errors.Join(os.Symlink(table.Dir, lake+"/table"), os.Mkdir(lake+"/log", 0o755),
+		os.Symlink(filepath.Join(table.Dir, delta.LogDir), filepath.Join(lake, "log", delta.LogDir))))
 	shared := harness.Mount(t, lake, "--allow-other")
 	for _, name := range []string{"table", "log"} {
 		if names, err := os.ReadDir(shared.Path(name, "v0")); err == nil {
@@ -236,9 +235,9 @@ func TestSharedMountFollowsOnlyAllowedReferences(t *testing.T) {
 func TestOnlyParquetIsServed(t *testing.T) {
 	t.Parallel()
 	table := newHandMadeTable(t)
-	table.save(table.dir+"/text", []byte(strings.Repeat("x", len(table.file(0)))))
-	harness.Check(t, syscall.Mkfifo(table.dir+"/fifo", 0o644))
+	table.save(table.Dir+"/text", []byte(strings.Repeat("x", len(table.file(0)))))
+	harness.Check(t, syscall.Mkfifo(table.Dir+"/fifo", 0o644))
 	table.commitEach("text", "fifo", os.DevNull, delta.LogDir)
 	const irregular = "not a regular file"
-	table.wantFollowed(harness.Mount(t, table.dir), "Parquet", irregular, irregular, irregular)
+	table.wantFollowed(harness.Mount(t, table.Dir), "Parquet", irregular, irregular, irregular)
 }

@@ -103,7 +103,7 @@ func TestSecretsNeverShow(t *testing.T) {
 	table.add("az://"+azure.Name+"/a.parquet?"+token, 1)
 	table.add("s3a://"+emulator.S3KeyID+":"+emulator.S3Secret+"@"+s3.Name, 2)
 	table.commit()
-	harness.Check(t, azure.Upload(table.dir, "t"))
+	harness.Check(t, azure.Upload(table.Dir, "t"))
 	flags := []string{"--config", emulator.ConfigFile(t, config), "--log-level", "debug", "--store-timeout", "2s"}
 	mount := harness.Mount(t, azure.URL("t"), flags...)
 
