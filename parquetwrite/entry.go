@@ -142,10 +142,3 @@ func (tx *Transaction) addActions(base *deltaread.Header, version int64) ([]delt
 	}
 	return actions, nil
 }
-
-// recordCount is negative if the file's statistics do not have it.
-func recordCount(add delta.Add) int64 {
-	stats := struct{ NumRecords int64 }{-1}
-	_ = json.Unmarshal([]byte(add.Stats), &stats) // statistics are optional, and not always JSON
-	return stats.NumRecords
-}

@@ -81,7 +81,11 @@ func (tx *Transaction) State(ctx context.Context) (*deltaread.State, error) {
 // Add makes live a file that the table has held before, with its statistics and row ids.
 func (tx *Transaction) Add(add delta.Add) {
 	add.DataChange = true
-	tx.add(newFile{add, recordCount(add)})
+	rows, known := add.NumRecords()
+	if !known {
+		rows = -1
+	}
+	tx.add(newFile{add, rows})
 }
 
 func (tx *Transaction) add(file newFile) {

@@ -84,7 +84,7 @@ func (n *node) extent(f *file) extent {
 		return f.extent(n.column)
 	}
 	args := make([]extent, len(n.args))
-	var known []*vector
+	known := make([]*vector, 0, len(n.args))
 	for i, arg := range n.args {
 		args[i] = arg.extent(f)
 		if value := args[i].only(arg.typ); value != nil {
@@ -111,12 +111,12 @@ const (
 	EveryRow
 )
 
-// MatchFile judges a condition by what the log says of a file. The statistics may be empty or wrong
-// in form; they are parsed only if the partition values do not decide.
+// MatchFile judges a condition, compiled for the table's schema, by what the log says of a file. The
+// statistics may be empty or malformed; they are parsed only if the partition values do not decide.
 func (e *Expr) MatchFile(table *delta.Definition, partition delta.PartitionValues, stats string) Match {
 	f := &file{table: table, partition: partition}
 	verdict := e.match(f)
-	if verdict == Undecided && f.parseStats(stats) {
+	if verdict == Undecided && f.parseStats(stats, e.columns) {
 		return e.match(f)
 	}
 	return verdict

@@ -1,11 +1,12 @@
 package expr
 
 import (
+	"bytes"
 	"math"
 	"math/big"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/go-json-experiment/json"
@@ -14,29 +15,103 @@ import (
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
-// file is what the log says of one data file.
+// file is what the log says of one data file. Its statistics hold for the rows that a deletion vector
+// leaves, tight or not: bounds are only used as bounds, and a count of nulls only if it is none or all.
 type file struct {
 	table     *delta.Definition
 	partition delta.PartitionValues
-	stats     statistics
+	rows      jsontext.Value
+	columns   []columnStats
 }
 
-// statistics hold for the rows that a deletion vector leaves, whether or not they are tight: bounds
-// are only used as bounds, and a count of nulls only if it is none or all.
-type statistics struct {
-	NumRecords int64                     `json:"numRecords"`
-	MinValues  map[string]jsontext.Value `json:"minValues"`
-	MaxValues  map[string]jsontext.Value `json:"maxValues"`
-	NullCount  map[string]jsontext.Value `json:"nullCount"`
+// columnStats holds the JSON of a top-level column in each section of the statistics.
+type columnStats struct {
+	name     string
+	sections [3]jsontext.Value
 }
 
-func (f *file) parseStats(text string) bool {
-	return text != "" && json.Unmarshal([]byte(text), &f.stats) == nil
+const (
+	minValues = iota
+	maxValues
+	nullCount
+)
+
+var sectionNames = []string{minValues: "minValues", maxValues: "maxValues", nullCount: "nullCount"}
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// parseStats keeps only what concerns some columns, since it runs for each of millions of files.
+func (f *file) parseStats(text string, columns []string) bool {
+	if text == "" {
+		return false
+	}
+	for _, name := range columns {
+		f.columns = append(f.columns, columnStats{name: f.table.Schema[f.table.Schema.Index(name)].PhysicalName(f.table.Mapping)})
+	}
+	decoder := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBufferString(text), jsontext.AllowDuplicateNames(true))
+	keep := func(into *jsontext.Value) error {
+		value, err := decoder.ReadValue()
+		*into = value.Clone()
+		return err
+	}
+	return eachMember(decoder, func(name []byte) error {
+		section := slices.Index(sectionNames, string(name))
+		switch {
+		case string(name) == "numRecords":
+			return keep(&f.rows)
+		case section < 0 || decoder.PeekKind() != '{':
+			return decoder.SkipValue()
+		}
+		return eachMember(decoder, func(name []byte) error {
+			if column := f.column(string(name)); column != nil {
+				return keep(&column.sections[section])
+			}
+			return decoder.SkipValue()
+		})
+	}) == nil
+}
+
+// eachMember reads an object. visit must read each member's value, which overwrites its name.
+func eachMember(decoder *jsontext.Decoder, visit func(name []byte) error) error {
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+		return errSyntax
+	}
+	for decoder.PeekKind() == '"' {
+		quoted, err := decoder.ReadValue()
+		if err == nil {
+			err = visit(unquote(quoted))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := decoder.ReadToken()
+	return err
+}
+
+// unquote takes a string that a decoder has checked.
+func unquote(quoted jsontext.Value) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	plain, _ := jsontext.AppendUnquote(nil, quoted)
+	return plain
+}
+
+func (f *file) column(physicalName string) *columnStats {
+	for i := range f.columns {
+		if f.columns[i].name == physicalName {
+			return &f.columns[i]
+		}
+	}
+	return nil
 }
 
 // lookUp finds a column in one section of the statistics.
-func (f *file) lookUp(section map[string]jsontext.Value, c *column) jsontext.Value {
-	raw := section[c.path[0].PhysicalName(f.table.Mapping)]
+func (f *file) lookUp(section int, c *column) jsontext.Value {
+	raw := f.column(c.path[0].PhysicalName(f.table.Mapping)).sections[section]
 	for _, field := range c.path[1:] {
 		var members map[string]jsontext.Value
 		if json.Unmarshal(raw, &members) != nil {
@@ -57,15 +132,16 @@ func (f *file) extent(c *column) extent {
 		return anything
 	}
 	// Writers disagree on what the nulls of an array, a map or a struct are.
-	if !isPrimitive(leaf.Type) {
+	if f.columns == nil || !isPrimitive(leaf.Type) {
 		return anything
 	}
 	e := anything
-	if nulls, err := strconv.ParseInt(string(f.lookUp(f.stats.NullCount, c)), 10, 64); err == nil {
-		e.null, e.value = nulls != 0, nulls == 0 || nulls != f.stats.NumRecords
+	if nulls := f.lookUp(nullCount, c); nulls.Kind() == '0' {
+		e.null = string(nulls) != "0"
+		e.value = !e.null || !bytes.Equal(nulls, f.rows)
 	}
-	e.low = readBound(leaf, f.lookUp(f.stats.MinValues, c), -1)
-	e.high = readBound(leaf, f.lookUp(f.stats.MaxValues, c), 1)
+	e.low = readBound(leaf, f.lookUp(minValues, c), -1)
+	e.high = readBound(leaf, f.lookUp(maxValues, c), 1)
 	if e.low != nil && e.high != nil && compareAt(leaf.Type, e.low, 0, e.high, 0) > 0 {
 		return anything
 	}
@@ -81,8 +157,12 @@ func parseValue(t delta.Type, text string) *vector {
 		return allNull
 	case t.Kind == delta.Decimal:
 		return single(decimal128.FromBigInt(value.Unscaled))
+	case isFloating(t):
+		return single(value.Float)
+	case isText(t):
+		return single(value.Bytes)
 	default:
-		return byStorage(t, single(value.Int), single(value.Float), nil, single(value.Bytes))
+		return single(value.Int)
 	}
 }
 
@@ -91,8 +171,7 @@ func parseValue(t delta.Type, text string) *vector {
 func readBound(field delta.Field, raw jsontext.Value, direction int64) *vector {
 	t, text := field.Type, string(raw)
 	if raw.Kind() == '"' {
-		unquoted, _ := jsontext.AppendUnquote(nil, raw) // checked when it was parsed
-		text = string(unquoted)
+		text = string(unquote(raw))
 	} else if t.Kind == delta.String {
 		return nil
 	}

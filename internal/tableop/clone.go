@@ -23,6 +23,8 @@ import (
 	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
 )
 
+const largeCommit = 2 << 20
+
 // Cloned is the outcome of Clone.
 type Cloned struct {
 	Version  int64 `json:"version"` // the newest
@@ -35,6 +37,8 @@ type cloner struct {
 	versions *deltaread.Versions
 	dest     storage.Location
 	tableID  string
+	// largeCommits has a token for each large commit that is held in memory.
+	largeCommits chan struct{}
 
 	mu      sync.Mutex
 	created []storage.Location
@@ -48,7 +52,7 @@ func (t *Table) Clone(ctx context.Context, dest storage.Location) (Cloned, error
 	if err != nil {
 		return Cloned{}, err
 	}
-	c := &cloner{Table: t, versions: versions, dest: dest, tableID: uuid.NewString()}
+	c := &cloner{Table: t, versions: versions, dest: dest, tableID: uuid.NewString(), largeCommits: make(chan struct{}, 2)}
 	if err := c.check(ctx); err != nil {
 		return Cloned{}, err
 	}
@@ -136,12 +140,18 @@ func (c *cloner) copyCommit(ctx context.Context, version int64) error {
 	var entry bytes.Buffer
 	encoder := json.NewEncoder(&entry)
 	encoder.SetEscapeHTML(false)
+	large := false
 	for action, err := range c.relocated(ctx, c.versions.Actions(ctx, version)) {
 		if err == nil {
 			err = encoder.Encode(action)
 		}
 		if err != nil {
 			return err
+		}
+		if !large && entry.Len() > largeCommit {
+			large = true
+			c.largeCommits <- struct{}{}
+			defer func() { <-c.largeCommits }()
 		}
 	}
 	at := c.dest.Join(delta.LogDir, delta.CommitName(version))

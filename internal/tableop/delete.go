@@ -79,15 +79,11 @@ func (t *Table) Delete(ctx context.Context, where string, dryRun bool) (deleted 
 }
 
 func (d *deletion) findHits(ctx context.Context) ([]hit, error) {
-	type logged struct {
-		add  delta.Add
-		rows *int64
-	}
-	entries := map[fileID]logged{}
+	logged := map[fileID]hit{}
 	files, err := candidates(ctx, d.state, d.where, func(add delta.Add) {
-		rows := loggedRows(add)
+		stored, _ := add.NumRecords()
 		add.Stats = "" // they can be most of a large table's log
-		entries[idOfAdd(add)] = logged{add, rows}
+		logged[idOfAdd(add)] = hit{add: add, rows: stored - deletedRows(add)}
 	})
 	if err != nil {
 		return nil, err
@@ -95,29 +91,22 @@ func (d *deletion) findHits(ctx context.Context) ([]hit, error) {
 	hits := make([]hit, len(files))
 	advance := d.Track("searching", totalSize(files), "")
 	err = forEach(ctx, d.parallelFiles(d.state), indexes(len(files)), func(ctx context.Context, i int) error {
-		h, entry := &hits[i], entries[idOfFile(files[i].file)]
-		h.file, h.add = files[i].file, entry.add
+		h := &hits[i]
+		*h = logged[idOfFile(files[i].file)]
+		h.file = files[i].file
 		defer advance(h.file.Size())
-		if files[i].everyRow {
-			return d.countAll(ctx, h, entry.rows)
+		if !files[i].everyRow {
+			return d.search(ctx, h)
 		}
-		return d.search(ctx, h)
+		if h.rows > 0 {
+			return nil
+		}
+		// The log has no count, or one that would spare the file.
+		stored, err := d.footerRows(ctx, h.add.Path, h.add.Size)
+		h.rows = stored - deletedRows(h.add)
+		return err
 	})
 	return slices.DeleteFunc(hits, func(h hit) bool { return h.rows == 0 }), err
-}
-
-func (d *deletion) countAll(ctx context.Context, h *hit, logged *int64) error {
-	file := liveFile{vector: h.add.DeletionVector, rows: logged}
-	// A count that leaves no row would spare the file, so the footer must confirm it.
-	if file.rows == nil || *file.liveRows() <= 0 {
-		stored, err := d.footerRows(ctx, h.add.Path, h.add.Size)
-		if err != nil {
-			return err
-		}
-		file.rows = &stored
-	}
-	h.rows = *file.liveRows()
-	return nil
 }
 
 // search reads only the columns of the condition.

@@ -8,10 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/go-json-experiment/json"
+	"sync"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/conform"
@@ -53,18 +50,16 @@ type Changed struct {
 	After  string `json:"after"`
 }
 
-// liveFile is what Diff keeps of a file.
-type liveFile struct {
-	size   int64
-	vector *delta.DeletionVector
-	rows   *int64 // stored, or nil if not known
+// side is one version of a comparison.
+type side struct {
+	*deltaread.State
+	own        map[fileID]*ownFile // the files that the other side lacks
+	sharedRows *int64
 }
 
-func (f *liveFile) liveRows() *int64 {
-	if f.rows == nil || f.vector == nil {
-		return f.rows
-	}
-	return new(*f.rows - f.vector.Cardinality)
+type ownFile struct {
+	deltaread.File
+	rows *int64
 }
 
 // Diff compares two versions by their logs. It reads a footer only for a file with no statistics.
@@ -73,57 +68,98 @@ func (t *Table) Diff(ctx context.Context, from, to Point) (*Difference, error) {
 	if err != nil {
 		return nil, err
 	}
-	var states [2]*deltaread.State
-	var files [2]map[string]*liveFile
-	err = forEach(ctx, 2, indexes(2), func(ctx context.Context, side int) (err error) {
-		if states[side], err = []Point{from, to}[side].state(ctx, versions); err == nil {
-			files[side], err = t.liveFiles(ctx, states[side])
-		}
-		return err
-	})
-	if err != nil {
+	var before, after side
+	if before.State, err = from.state(ctx, versions); err != nil {
 		return nil, err
 	}
+	if after.State, err = to.state(ctx, versions); err != nil {
+		return nil, err
+	}
+	before.own, after.own = ownFiles(before.State, after.State), ownFiles(after.State, before.State)
+	if err := t.countRows(ctx, &after, true); err != nil {
+		return nil, err
+	}
+	if err := t.countRows(ctx, &before, false); err != nil {
+		return nil, err
+	}
+	before.sharedRows = after.sharedRows
 	return &Difference{
-		From: totals(states[0].Version, files[0]), To: totals(states[1].Version, files[1]),
-		Files:    fileChanges(files[0], files[1]),
-		Columns:  columnChanges(states[0].Definition, states[1].Definition),
-		Settings: settingChanges(settings(states[0].Definition), settings(states[1].Definition)),
+		From: before.totals(), To: after.totals(), Files: fileChanges(before, after),
+		Columns:  columnChanges(before.Definition, after.Definition),
+		Settings: settingChanges(settings(before.Definition), settings(after.Definition)),
 	}, nil
 }
 
-func (t *Table) liveFiles(ctx context.Context, state *deltaread.State) (map[string]*liveFile, error) {
-	files := make(map[string]*liveFile, state.Len())
-	var uncounted []string
-	for add, err := range state.Adds(ctx) {
-		if err != nil {
-			return nil, err
+// ownFiles returns the files of one state that another lacks, or has with another size, time or partition.
+func ownFiles(state, other *deltaread.State) map[fileID]*ownFile {
+	own := map[fileID]*ownFile{}
+	for file := range state.Files() {
+		shared := false
+		for twin := range other.Find(uint32(file.Fingerprint())) {
+			shared = shared || twin.Fingerprint() == file.Fingerprint() && twin.Path() == file.Path()
 		}
-		file := &liveFile{add.Size, add.DeletionVector, loggedRows(add)}
-		if files[add.Path] = file; file.rows == nil {
-			uncounted = append(uncounted, add.Path)
+		if !shared {
+			own[idOfFile(file)] = &ownFile{File: file}
 		}
 	}
-	return files, forEach(ctx, parallelRequests, slices.Values(uncounted), func(ctx context.Context, path string) error {
-		rows, err := t.footerRows(ctx, path, files[path].size)
-		if err == nil {
-			files[path].rows = &rows
-		} else if !errors.Is(err, fs.ErrNotExist) {
+	return own
+}
+
+// countRows counts the live rows of a side's own files and, if asked, of the others together.
+func (t *Table) countRows(ctx context.Context, s *side, shared bool) error {
+	if len(s.own) == 0 && !shared {
+		return nil
+	}
+	s.sharedRows = new(int64)
+	var mu sync.Mutex
+	record := func(add delta.Add, rows *int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		if file := s.own[idOfAdd(add)]; file != nil {
+			file.rows = rows
+		} else {
+			s.sharedRows = sumOf(s.sharedRows, rows)
+		}
+	}
+	var uncounted []delta.Add
+	advance := t.Track("counting", int64(s.Len()), "files")
+	for add, err := range s.Adds(ctx) {
+		if err != nil {
 			return err
 		}
-		return nil
+		if advance(1); !shared && s.own[idOfAdd(add)] == nil {
+			continue
+		}
+		if stored, known := add.NumRecords(); known {
+			record(add, new(stored-deletedRows(add)))
+		} else {
+			uncounted = append(uncounted, add)
+		}
+	}
+	return forEach(ctx, parallelRequests, slices.Values(uncounted), func(ctx context.Context, add delta.Add) error {
+		stored, err := t.footerRows(ctx, add.Path, add.Size)
+		if errors.Is(err, fs.ErrNotExist) {
+			record(add, nil)
+			return nil
+		}
+		record(add, new(stored-deletedRows(add)))
+		return err
 	})
 }
 
-// loggedRows is the number of stored rows that a file's statistics give, or nil.
-func loggedRows(add delta.Add) *int64 {
-	var stats struct {
-		NumRecords *int64 `json:"numRecords"`
+func deletedRows(add delta.Add) int64 {
+	if add.DeletionVector == nil {
+		return 0
 	}
-	if json.Unmarshal([]byte(add.Stats), &stats) != nil {
+	return add.DeletionVector.Cardinality
+}
+
+// sumOf is nil if either count is.
+func sumOf(a, b *int64) *int64 {
+	if a == nil || b == nil {
 		return nil
 	}
-	return stats.NumRecords
+	return new(*a + *b)
 }
 
 func (t *Table) footerRows(ctx context.Context, logPath string, size int64) (int64, error) {
@@ -143,95 +179,30 @@ func (t *Table) footerRows(ctx context.Context, logPath string, size int64) (int
 	return footer.NumRows(), nil
 }
 
-func totals(version int64, files map[string]*liveFile) Totals {
-	sum := Totals{Version: version, Files: int64(len(files)), Rows: new(int64)}
-	for _, file := range files {
-		sum.Bytes += file.size
-		if rows := file.liveRows(); rows != nil && sum.Rows != nil {
-			*sum.Rows += *rows
-		} else {
-			sum.Rows = nil
-		}
+func (s side) totals() Totals {
+	sum := Totals{Version: s.Version, Files: int64(s.Len()), Rows: s.sharedRows}
+	for file := range s.Files() {
+		sum.Bytes += file.Size()
+	}
+	for _, file := range s.own {
+		sum.Rows = sumOf(sum.Rows, file.rows)
 	}
 	return sum
 }
 
-func fileChanges(before, after map[string]*liveFile) []FileChange {
-	changes := []FileChange{}
-	for path, old := range before {
-		if now := after[path]; now == nil {
-			changes = append(changes, FileChange{"removed", storage.Redact(path), old.size, old.liveRows(), new(int64)})
-		} else if now.vector.ID() != old.vector.ID() || now.size != old.size {
-			changes = append(changes, FileChange{"changed", storage.Redact(path), now.size, old.liveRows(), now.liveRows()})
-		}
+func fileChanges(before, after side) []FileChange {
+	byPath := map[string]FileChange{}
+	for id, old := range before.own {
+		byPath[id.path] = FileChange{"removed", storage.Redact(old.Path()), old.Size(), old.rows, new(int64)}
 	}
-	for path, now := range after {
-		if before[path] == nil {
-			changes = append(changes, FileChange{"added", storage.Redact(path), now.size, new(int64), now.liveRows()})
+	for id, now := range after.own {
+		change := FileChange{"added", storage.Redact(now.Path()), now.Size(), new(int64), now.rows}
+		if old, both := byPath[id.path]; both {
+			change.Change, change.RowsBefore = "changed", old.RowsBefore
 		}
+		byPath[id.path] = change
 	}
+	changes := slices.AppendSeq([]FileChange{}, maps.Values(byPath))
 	slices.SortFunc(changes, func(a, b FileChange) int { return cmp.Compare(a.Path, b.Path) })
-	return changes
-}
-
-// columnChanges pairs columns by their physical names, so that a rename shows as one.
-func columnChanges(before, after *delta.Definition) []Changed {
-	describe := func(field delta.Field) string {
-		if field.Nullable {
-			return field.Name + " " + field.Type.String()
-		}
-		return field.Name + " " + field.Type.String() + " not null"
-	}
-	unpaired := map[string]delta.Field{}
-	for _, field := range before.Schema {
-		unpaired[field.PhysicalName(before.Mapping)] = field
-	}
-	changes := []Changed{}
-	for _, field := range after.Schema {
-		change := Changed{Name: field.Name, After: describe(field)}
-		if old, ok := unpaired[field.PhysicalName(after.Mapping)]; ok {
-			change.Before = describe(old)
-			delete(unpaired, field.PhysicalName(after.Mapping))
-		}
-		if change.Before != change.After {
-			changes = append(changes, change)
-		}
-	}
-	for _, field := range before.Schema {
-		if _, dropped := unpaired[field.PhysicalName(before.Mapping)]; dropped {
-			changes = append(changes, Changed{Name: field.Name, Before: describe(field)})
-		}
-	}
-	return changes
-}
-
-func settings(definition *delta.Definition) map[string]string {
-	protocol := definition.Protocol
-	all := map[string]string{}
-	maps.Copy(all, definition.Metadata.Configuration)
-	maps.Copy(all, map[string]string{
-		"table name":        definition.Metadata.Name,
-		"table description": definition.Metadata.Description,
-		"partition columns": strings.Join(definition.Metadata.PartitionColumns, ", "),
-		"reader version":    strconv.Itoa(protocol.MinReaderVersion),
-		"writer version":    strconv.Itoa(protocol.MinWriterVersion),
-		"table features":    strings.Join(namedFeatures(protocol), ", "),
-	})
-	return all
-}
-
-func namedFeatures(protocol delta.Protocol) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(protocol.ReaderFeatures, protocol.WriterFeatures))))
-}
-
-func settingChanges(before, after map[string]string) []Changed {
-	either := maps.Clone(before)
-	maps.Copy(either, after)
-	changes := []Changed{}
-	for _, name := range slices.Sorted(maps.Keys(either)) {
-		if before[name] != after[name] {
-			changes = append(changes, Changed{name, before[name], after[name]})
-		}
-	}
 	return changes
 }

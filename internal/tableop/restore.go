@@ -102,18 +102,9 @@ func restoreDefinition(tx *parquetwrite.Transaction, current, old *deltaread.Hea
 	return tx.SetMetadata(old.Metadata)
 }
 
-// onlyIn returns the files of one state that another lacks, or has with another size or partition.
+// onlyIn returns the whole actions of a state's ownFiles.
 func onlyIn(ctx context.Context, state, other *deltaread.State) (map[fileID]delta.Add, error) {
-	wanted := map[fileID]bool{}
-	for file := range state.Files() {
-		shared := false
-		for twin := range other.Find(uint32(file.Fingerprint())) {
-			shared = shared || twin.Fingerprint() == file.Fingerprint() && idOfFile(twin) == idOfFile(file)
-		}
-		if !shared {
-			wanted[idOfFile(file)] = true
-		}
-	}
+	wanted := ownFiles(state, other)
 	adds := make(map[fileID]delta.Add, len(wanted))
 	if len(wanted) == 0 {
 		return adds, nil
@@ -122,7 +113,7 @@ func onlyIn(ctx context.Context, state, other *deltaread.State) (map[fileID]delt
 		if err != nil {
 			return nil, err
 		}
-		if wanted[idOfAdd(add)] {
+		if wanted[idOfAdd(add)] != nil {
 			adds[idOfAdd(add)] = add
 		}
 	}
