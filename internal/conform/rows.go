@@ -112,7 +112,7 @@ func (r *rowReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) {
 // gather has every cursor collect the same rows, and returns how many.
 func (r *rowReader) gather(ctx context.Context, limit int64) (rows int64, err error) {
 	for i := range r.cursors {
-		r.cursors[i].startBatch()
+		r.cursors[i].startBatch(int(min(limit, int64(batchBytes/8/len(r.cursors)))))
 	}
 	for size := 0; rows < limit && size < batchBytes; {
 		if r.leftInGroup == 0 {
@@ -154,9 +154,14 @@ type cursor struct {
 	ends     []int32 // of byte arrays
 }
 
-// startBatch leaves the values to the arrays that were made of them.
-func (c *cursor) startBatch() {
-	c.rep, c.def, c.ends, c.data = c.rep[:0], c.def[:0], c.ends[:0], make([]byte, 0, len(c.data)+len(c.data)/16)
+// startBatch leaves the values to the arrays that were made of them. It makes room for as many
+// bytes as the last batch had, or else guesses from the number of rows.
+func (c *cursor) startBatch(rows int) {
+	room := len(c.data) + len(c.data)/16
+	if c.data == nil {
+		room, c.def = rows*8, make([]uint8, 0, rows)
+	}
+	c.rep, c.def, c.ends, c.data = c.rep[:0], c.def[:0], c.ends[:0], make([]byte, 0, room)
 }
 
 func (c *cursor) size() int { return len(c.data) + 4*len(c.def) }

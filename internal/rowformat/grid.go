@@ -63,20 +63,22 @@ func (g *Grid) Add(cells ...string) error {
 var blanks = strings.Repeat(" ", widestColumn)
 
 func (g *Grid) print(cells []string) error {
+	line := g.out.AvailableBuffer()
 	for j, cell := range cells {
 		padding := blanks[:max(0, g.widths[j]-width(cell))]
 		if j > 0 {
-			g.out.WriteString("  ")
+			line = append(line, "  "...)
 		}
 		if g.rightAligned[j] {
-			g.out.WriteString(padding)
+			line = append(line, padding...)
 		}
-		g.out.WriteString(cell)
+		line = append(line, cell...)
 		if !g.rightAligned[j] && j < len(cells)-1 {
-			g.out.WriteString(padding)
+			line = append(line, padding...)
 		}
 	}
-	return g.out.WriteByte('\n')
+	_, err := g.out.Write(append(line, '\n'))
+	return err
 }
 
 // Flush prints every line that was added.

@@ -20,7 +20,7 @@ import (
 )
 
 func arrowStream(t testing.TB, columnType arrow.DataType, valuesJSON string) []byte {
-	values, _, err := array.FromJSON(memory.DefaultAllocator, columnType, strings.NewReader(valuesJSON), array.WithUseNumber())
+	values, _, err := array.FromJSON(memory.DefaultAllocator, columnType, strings.NewReader(valuesJSON))
 	harness.Check(t, err)
 	schema := arrow.NewSchema([]arrow.Field{{Name: "c", Type: columnType, Nullable: true}}, nil)
 	var stream bytes.Buffer

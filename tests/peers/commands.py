@@ -33,7 +33,9 @@ def clean_rows() -> pa.Table:
 
 def retyped(**types: pa.DataType) -> pa.Table:
     table = clean_rows()
-    return pa.table({name: pa.array(table[name].to_pylist(), types.get(name, table[name].type)) for name in table.column_names})
+    return pa.table(
+        {name: pa.array(table[name].to_pylist(), types.get(name, table[name].type)) for name in table.column_names}
+    )
 
 
 def write_stream(table: pa.Table, path: Path, rows_per_batch: int = 3, copies: int = 1) -> None:
