@@ -7,14 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"iter"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -64,11 +62,20 @@ func (tx *Transaction) addWithStats(add delta.Add, rows int64, columns []conform
 	return err
 }
 
-// encoders bounds how many Parquet writers of the whole process hold a row group in memory.
-var encoders = semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), 4)))
+// A file that is being made holds its rows in memory, up to a row group. A table has room for two
+// such row groups: two large files at once, each encoded on all cores, or many small ones.
+const (
+	rowGroupBytes = 16 << 20
+	encodingRoom  = 2 * rowGroupBytes
+)
 
-// storeFile makes one file of rows that are all in one partition, and stores it.
-func (tx *Transaction) storeFile(ctx context.Context, kind *fileKind, columns delta.Schema, partition delta.PartitionValues, rows iter.Seq2[arrow.RecordBatch, error]) error {
+// storeFile makes one file of rows that are all in one partition and take about size bytes, and stores it.
+func (tx *Transaction) storeFile(ctx context.Context, kind *fileKind, columns delta.Schema, partition delta.PartitionValues, rows iter.Seq2[arrow.RecordBatch, error], size int64) error {
+	size = min(size, rowGroupBytes)
+	if err := tx.table.encoding.Acquire(ctx, size); err != nil {
+		return err
+	}
+	defer tx.table.encoding.Release(size)
 	out := &spool{tempFile: tempFile{dir: tx.table.options.TempDir}}
 	defer out.Close()
 	count, err := tx.encode(ctx, out, columns, rows)
@@ -119,10 +126,6 @@ func (s *shape) withPhysicalPaths(stats []conform.ColumnStats) []conform.ColumnS
 }
 
 func (tx *Transaction) encode(ctx context.Context, out io.Writer, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) (count int64, err error) {
-	if err := encoders.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	defer encoders.Release(1)
 	writer, err := conform.NewWriter(out, columns, tx.shape.Mapping, tx.shape.codec)
 	if err != nil {
 		return 0, err
@@ -141,11 +144,10 @@ func (tx *Transaction) encode(ctx context.Context, out io.Writer, columns delta.
 
 // storeRows stores some columns of rows, which hold the partition columns too, by partition.
 func (tx *Transaction) storeRows(ctx context.Context, kind *fileKind, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) error {
-	project := projection(columns)
 	if len(tx.shape.partitions) > 0 {
 		return tx.split(ctx, kind, columns, rows)
 	}
-	return tx.storeFile(ctx, kind, columns, delta.PartitionValues{}, mapRows(rows, project))
+	return tx.storeFile(ctx, kind, columns, delta.PartitionValues{}, mapRows(rows, projection(columns)), rowGroupBytes)
 }
 
 // projection returns a function that keeps the named columns of a batch, in their order.

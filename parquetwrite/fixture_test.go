@@ -50,7 +50,7 @@ func structOf(members ...string) string { return string(must(json.Marshal(schema
 
 func batchOf(schema delta.Schema, rows ...string) arrow.RecordBatch {
 	text := strings.NewReader("[" + strings.Join(rows, ",") + "]")
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, conform.ArrowSchema(schema), text, array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, conform.ArrowSchema(schema), text)
 	return must(batch, err)
 }
 

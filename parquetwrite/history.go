@@ -49,7 +49,7 @@ func (t *Table) commitID(ctx context.Context, version int64) (string, error) {
 	}
 	defer body.Close()
 	line, err := bufio.NewReader(io.LimitReader(body, maxCommitInfo)).ReadBytes('\n')
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return "", err
 	}
 	var first struct{ CommitInfo struct{ TxnID string } }

@@ -21,7 +21,7 @@ const maxPartitions = 100_000
 
 // These are variables so that tests can reach them with little data.
 var (
-	runBytes   int64 = 32 << 20 // rows are sorted in memory, this much at a time
+	runBytes   int64 = 24 << 20 // rows are sorted in memory, this much at a time
 	spillBytes int64 = 4 << 30  // every partition gets a file when this much has gone to disk
 )
 
@@ -67,7 +67,7 @@ func (g *grouping) assign(numbers []int32, batch arrow.RecordBatch) ([]int32, er
 	return numbers, nil
 }
 
-// splitter sorts rows by partition, a run at a time, and keeps all runs but the last in one Arrow
+// splitter sorts rows by partition, a run at a time, and if there are several keeps them in one Arrow
 // file. So it holds two files and a run however many partitions there are, and each gets one file.
 type splitter struct {
 	tx      *Transaction
@@ -83,6 +83,7 @@ type splitter struct {
 	spill    *spool
 	writer   *ipc.FileWriter
 	segments map[int32][]int // by partition, the indexes of its batches in the spill
+	sizes    map[int32]int64 // by partition, the bytes of those batches
 	spilled  int
 }
 
@@ -137,6 +138,12 @@ type sortedRun struct {
 	columns []arrow.ArrayData
 	order   []int32
 	starts  []int
+	bytes   int64
+}
+
+// size estimates the bytes of a partition's rows.
+func (r *sortedRun) size(partition int32) int64 {
+	return r.bytes * int64(len(r.rows(partition))) / int64(max(len(r.order), 1))
 }
 
 func (r *sortedRun) rows(partition int32) []int32 {
@@ -154,7 +161,7 @@ func (r *sortedRun) batch(partition int32) arrow.RecordBatch {
 
 // endRun sorts the rows taken so far, by counting.
 func (s *splitter) endRun() (*sortedRun, error) {
-	run := &sortedRun{schema: s.schema, order: make([]int32, len(s.numbers)), starts: make([]int, len(s.groups.values)+2)}
+	run := &sortedRun{schema: s.schema, bytes: s.runBytes, order: make([]int32, len(s.numbers)), starts: make([]int, len(s.groups.values)+2)}
 	for _, number := range s.numbers {
 		run.starts[number+2]++
 	}
@@ -185,7 +192,8 @@ func (s *splitter) spillRun() error {
 		return err
 	}
 	if s.spill == nil {
-		s.spill, s.segments = &spool{tempFile: tempFile{dir: s.tx.table.options.TempDir}}, map[int32][]int{}
+		s.spill = &spool{tempFile: tempFile{dir: s.tx.table.options.TempDir}}
+		s.segments, s.sizes = map[int32][]int{}, map[int32]int64{}
 		if s.writer, err = ipc.NewFileWriter(s.spill, ipc.WithSchema(s.schema)); err != nil {
 			return err
 		}
@@ -198,6 +206,7 @@ func (s *splitter) spillRun() error {
 			return err
 		}
 		s.segments[number] = append(s.segments[number], s.spilled)
+		s.sizes[number] += run.size(number)
 		s.spilled++
 	}
 	return nil
@@ -221,12 +230,17 @@ func (s *splitter) dropSpill() {
 	if s.spill != nil {
 		s.spill.Close()
 	}
-	s.spill, s.writer, s.segments, s.spilled = nil, nil, nil, 0
+	s.spill, s.writer, s.segments, s.sizes, s.spilled = nil, nil, nil, nil, 0
 }
 
 // storeAll gives every partition a file of the rows taken since the last call.
 func (s *splitter) storeAll(ctx context.Context) error {
 	defer s.dropSpill()
+	if s.spill != nil { // the files will be large, and need the run's memory
+		if err := s.spillRun(); err != nil {
+			return err
+		}
+	}
 	run, err := s.endRun()
 	if err != nil {
 		return err
@@ -242,7 +256,7 @@ func (s *splitter) storeAll(ctx context.Context) error {
 		}
 	}
 	return forEach(ctx, numbers, func(ctx context.Context, number int32) error {
-		return s.tx.storeFile(ctx, s.kind, s.columns, s.groups.values[number], func(yield func(arrow.RecordBatch, error) bool) {
+		rows := func(yield func(arrow.RecordBatch, error) bool) {
 			for _, index := range s.segments[number] {
 				if !yield(spilled.RecordBatchAt(index)) {
 					return
@@ -251,6 +265,7 @@ func (s *splitter) storeAll(ctx context.Context) error {
 			if len(run.rows(number)) > 0 {
 				yield(run.batch(number), nil)
 			}
-		})
+		}
+		return s.tx.storeFile(ctx, s.kind, s.columns, s.groups.values[number], rows, s.sizes[number]+run.size(number))
 	})
 }

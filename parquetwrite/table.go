@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/storage"
 )
@@ -30,7 +32,8 @@ type Table struct {
 	log     *deltaread.Log
 	options Options
 
-	turn        chan struct{} // holds a token while a commit is being made
+	turn        chan struct{}       // holds a token while a commit is being made
+	encoding    *semaphore.Weighted // of encodingRoom
 	checkpoints checkpointer
 	undeleted   atomic.Pointer[versionRange] // commits known to delete no row
 }
@@ -40,7 +43,7 @@ func NewTable(stores *storage.Router, log *deltaread.Log, options Options) *Tabl
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
-	return &Table{stores: stores, log: log, options: options, turn: make(chan struct{}, 1)}
+	return &Table{stores: stores, log: log, options: options, turn: make(chan struct{}, 1), encoding: semaphore.NewWeighted(encodingRoom)}
 }
 
 // Log is the table's log.

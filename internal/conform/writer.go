@@ -16,7 +16,7 @@ import (
 const (
 	// A row group is held in memory until it has this many rows, or this many bytes of plain values.
 	writerGroupRows  = 1 << 20
-	writerGroupBytes = 32 << 20
+	writerGroupBytes = 16 << 20
 	// shredRows is how many rows are taken at a time.
 	shredRows = 1024
 )
