@@ -58,7 +58,6 @@ func (s *section) open(h *Handle, p Path, flags int) error {
 	d := s.draft(p)
 	if d != nil && d.failure != 0 {
 		s.b.forget(d) // it is about to be released, and must not fail the next writer
-		d.file.Close()
 		d = nil
 	}
 	if d == nil {

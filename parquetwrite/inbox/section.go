@@ -137,6 +137,9 @@ func (s *section) orphan(p Path) {
 func (b *Inbox) forget(d *draft) {
 	delete(b.drafts, d.path)
 	d.path = ""
+	if d.file != nil { // a writer that failed may stay, and must not hold up the file's next use
+		_ = syscall.Flock(int(d.file.Fd()), syscall.LOCK_UN) // closing it does the same, later
+	}
 }
 
 // renameDrafts follows a move. It needs the inbox's mutex.
@@ -148,7 +151,7 @@ func (s *section) renameDrafts(from, to Path) {
 		}
 		moved := d.path.moved(from, to)
 		s.orphan(moved)
-		s.b.forget(d)
+		delete(s.b.drafts, d.path)
 		d.path, s.b.drafts[moved] = moved, d
 	}
 }
