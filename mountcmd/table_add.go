@@ -93,8 +93,8 @@ With no FILE, or with -, read standard input.`,
 		return r.report(added, "version %d: wrote %s%s", added.Version, describeAdded(added), also("; removed", added.FilesRemoved, "file"))
 	})
 	flags.bind(command)
-	bindChoice(command, "mode", &mode, slices.Sorted(maps.Keys(writeModes)), "what to do if the table exists")
-	bindChoice(command, "compression", &compression, []string{"none", "snappy", "gzip", "brotli", "lz4", "zstd"}, "store every file with this codec")
+	bindChoice(command, "mode", &mode, slices.Sorted(maps.Keys(writeModes)), "the `mode` of writing to a table that exists")
+	bindChoice(command, "compression", &compression, []string{"none", "snappy", "gzip", "brotli", "lz4", "zstd"}, "store every file with this `codec`")
 	return command
 }
 

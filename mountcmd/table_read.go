@@ -60,7 +60,7 @@ func newCatCommand() *cobra.Command {
 	bindWhere(command.Flags(), &query.Where, "print only the rows for which this SQL `condition` is true")
 	bindLimit(command, &query.Limit, "print at most this many `rows`")
 	command.Flags().StringSliceVar(&query.Columns, "columns", nil, "print these `columns`, in this order")
-	bindChoice(command, "format", &format, rowformat.Formats, "how to print the rows")
+	bindChoice(command, "format", &format, rowformat.Formats, "print the rows in this `format`")
 	command.MarkFlagsMutuallyExclusive("format", "json")
 	return command
 }
@@ -71,7 +71,7 @@ func bindChoice[T ~string](command *cobra.Command, name string, chosen *T, choic
 	for i, choice := range choices {
 		words[i] = string(choice)
 	}
-	command.Flags().Func(name, fmt.Sprintf("%s: `%s`", usage, strings.Join(words, "|")), func(text string) error {
+	command.Flags().Func(name, usage+": "+strings.Join(words, ", "), func(text string) error {
 		if *chosen = T(strings.ToLower(text)); !slices.Contains(choices, *chosen) {
 			return fmt.Errorf("it is not one of %s", strings.Join(words, ", "))
 		}

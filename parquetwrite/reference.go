@@ -123,15 +123,21 @@ func (f *fitted) checkReadableInPlace() error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkNames(s.stored, columns); err != nil {
+	if err := s.checkColumns(s.stored, columns); err != nil {
 		return refuse(copyInstead, "%w", err)
+	}
+	for _, column := range columns {
+		if stored := f.footer.Unportable(column.Name); stored != "" && s.stored.Index(column.Name) >= 0 {
+			return refuse(copyInstead, "its column %q holds %s, which not all readers take", column.Name, stored)
+		}
 	}
 	_, err = conform.NewPlan(f.footer, conform.Target{Schema: s.stored, Mapping: s.Mapping})
 	return err
 }
 
-// checkNames fails for a column that has to be renamed to be found. Not all readers ignore case.
-func (s *shape) checkNames(table, file delta.Schema) error {
+// checkColumns fails for a column that other readers would not find or not convert. Not all ignore
+// case, and the only conversions that all make are those of type widening.
+func (s *shape) checkColumns(table, file delta.Schema) error {
 	for _, found := range file {
 		index := table.Index(found.Name)
 		if index < 0 {
@@ -140,21 +146,25 @@ func (s *shape) checkNames(table, file delta.Schema) error {
 		if wanted := table[index].PhysicalName(s.Mapping); wanted != found.Name {
 			return fmt.Errorf("readers would look for its column %q under the name %q", found.Name, wanted)
 		}
-		if err := s.checkNestedNames(table[index].Type, found.Type); err != nil {
+		if err := s.checkType(found.Name, table[index].Type, found.Type); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *shape) checkNestedNames(table, file delta.Type) error {
+func (s *shape) checkType(column string, table, file delta.Type) error {
+	alike := table.Kind == file.Kind && file.Scale <= table.Scale && file.Precision-file.Scale <= table.Precision-table.Scale
+	if !alike && !widens(file.Kind, table.Kind) {
+		return fmt.Errorf("not all readers convert its column %q from %s to the table's %s", column, file, table)
+	}
 	for _, pair := range [][]*delta.Type{{table.Key, file.Key}, {table.Element, file.Element}} {
 		if slices.Contains(pair, nil) {
 			continue
 		}
-		if err := s.checkNestedNames(*pair[0], *pair[1]); err != nil {
+		if err := s.checkType(column, *pair[0], *pair[1]); err != nil {
 			return err
 		}
 	}
-	return s.checkNames(table.Fields, file.Fields)
+	return s.checkColumns(table.Fields, file.Fields)
 }
