@@ -62,8 +62,8 @@ func warmTable(ctx context.Context, r *tableRun, point tableop.Point) error {
 		return err
 	}
 	r.endPhase()
-	if limit := r.cache.Limit(); warmed.Bytes > limit && !r.table.Log.Root().IsLocal() {
-		r.logger.Warn("the cache holds only the last of these files; raise --cache-size", "cache-size", byteCount(limit))
+	if room := r.cache.Room(); warmed.Bytes > room && !r.table.Log.Root().IsLocal() {
+		r.logger.Warn("the cache holds only the last of these files; give it a larger --cache-size or disk", "room", byteCount(room))
 	}
 	return reportWarmed(r.environment, warmed)
 }

@@ -91,8 +91,18 @@ func Open(dir string, limitBytes int64) (*Cache, error) {
 // Usage reports the bytes on disk, those of other processes included, and their limit.
 func (c *Cache) Usage() (used, limit int64) { return c.space.used(), c.space.limit }
 
-// Limit is the most that the cache keeps on disk, in bytes.
-func (c *Cache) Limit() int64 { return c.space.limit }
+// Room is the most that the cache can hold now: its limit, or less if the disk would fill first.
+func (c *Cache) Room() int64 {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(c.dir, &disk) != nil {
+		return c.space.limit
+	}
+	free := int64(disk.Bavail * uint64(disk.Bsize))
+	if free >= c.space.limit {
+		return c.space.limit
+	}
+	return min(c.space.limit, free+c.space.used())
+}
 
 // Go runs work in the background, under a context that Close cancels.
 func (c *Cache) Go(work func(context.Context)) {

@@ -73,15 +73,18 @@ func (s *space) spend(bytes int64, write func() error) error {
 	}
 	defer s.unwritten.Add(-bytes)
 	err := write()
-	if s.relieve(err) {
+	for attempt := 0; attempt < 3 && s.relieve(err); attempt++ {
 		err = write()
 	}
 	return err
 }
 
-// relieve evicts a share of the cache when the disk fills before the limit is reached.
-func (s *space) relieve(err error) bool {
-	return (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && s.evict(s.used()*3/4)
+// relieve evicts a share of the cache if the error says that the disk filled before the limit was reached.
+func (s *space) relieve(err error) (full bool) {
+	if full = errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT); full {
+		s.evict(s.used() * 3 / 4)
+	}
+	return full
 }
 
 // startReview corrects the ledger, which a crash may have left wrong, and applies this process's limit.

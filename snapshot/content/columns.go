@@ -86,7 +86,7 @@ func (s *Server) carryColumns(sc *scan, columns map[int]bool, visited int, next 
 }
 
 func (s *Server) fetchColumns(ctx context.Context, next Next, columns map[int]bool, files int) {
-	bytes := min(reading.bytes, s.cache.Limit()/8)
+	bytes := min(reading.bytes, s.cache.Room()/8)
 	for spec := range next() {
 		if files--; files < 0 || bytes <= 0 || ctx.Err() != nil {
 			return

@@ -77,7 +77,7 @@ type readAhead struct {
 func (s *Server) newReadAhead(stored *storedFile, chunks []placedChunk) *readAhead {
 	return &readAhead{
 		object: stored.remote, size: stored.size, chunks: chunks, unasked: stored.size,
-		window:  min(max(s.cache.Limit()/16, 4<<20), 32<<20),
+		window:  min(max(s.cache.Room()/16, 4<<20), 32<<20),
 		columns: map[int]bool{}, visited: map[int]bool{}, wanted: make([]int64, len(chunks)),
 	}
 }

@@ -157,12 +157,8 @@ func (s *Server) onDemand(t *task, f liveFile, next Next) notice {
 
 func (s *Server) advance(t *task, f liveFile, next Next, prepared bool) {
 	sc := s.scanOf(t, f)
-	files, bytes := t.files, min(t.bytes, s.cache.Limit()/8)
-	if visited := sc.visit(f.key, prepared); !prepared {
-		if visited < 2 {
-			return
-		}
-		files, bytes = files/8, bytes/2 // until a guess has proved right
+	if visited := sc.visit(f.key, prepared); !prepared && visited < 2 {
+		return
 	}
 	sc.mu.Lock()
 	sc.slack--
@@ -170,7 +166,7 @@ func (s *Server) advance(t *task, f liveFile, next Next, prepared bool) {
 	sc.mu.Unlock()
 	if due {
 		sc.start(s, func(ctx context.Context) {
-			covered := s.prepareNext(ctx, t, next, files, bytes)
+			covered := s.prepareNext(ctx, t, next, prepared)
 			sc.mu.Lock()
 			defer sc.mu.Unlock()
 			sc.slack = covered / 8
@@ -179,11 +175,16 @@ func (s *Server) advance(t *task, f liveFile, next Next, prepared bool) {
 }
 
 // prepareNext starts a job for each file within the limits, and returns how many that is.
-func (s *Server) prepareNext(ctx context.Context, t *task, next Next, files int, bytes int64) (covered int) {
+func (s *Server) prepareNext(ctx context.Context, t *task, next Next, proven bool) (covered int) {
+	room := s.cache.Room()
+	files, bytes := t.files, min(t.bytes, room/8)
+	if !proven { // no reader has yet come for a prepared file
+		files, bytes = files/8, bytes/2
+	}
 	for spec := range next() {
 		cost := t.cost(spec.File.Size())
 		// One file of any size is prepared, if the cache can hold it beside the one being read.
-		if bytes -= cost; covered == files || bytes < 0 && (covered > 0 || cost > s.cache.Limit()/4) {
+		if bytes -= cost; covered == files || bytes < 0 && (covered > 0 || cost > room/4) {
 			break
 		}
 		covered++
