@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -185,7 +184,7 @@ func (b *Blob) build(ctx context.Context, build Build) error {
 		return err
 	}
 	// A blob that has lost its name, for lack of room or to a wipe, still serves those who have it open.
-	if step.Reach("cache.publish") != nil || os.Rename(filepath.Join(c.dir, scratch.name), filepath.Join(c.dir, b.name())) != nil {
+	if step.Reach("cache.publish") != nil || c.space.rename(scratch.name, b.name()) != nil {
 		c.space.unlink(scratch.name)
 		b.unkept = true
 	} else if now, err := stampOf(b.file); err == nil {

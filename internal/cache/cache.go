@@ -137,13 +137,15 @@ func makePrivateDir(dir string) error {
 	return os.Chmod(dir, 0o700)
 }
 
-// open opens a file of the cache for reading and writing. To create one it restores the directory
-// if that was deleted.
+// open opens a file of the cache for reading and writing, or the directory itself. It restores the
+// directory if that was deleted.
 func (c *Cache) open(name string, flags int) (*os.File, error) {
 	path := filepath.Join(c.dir, name)
-	flags |= syscall.O_RDWR | syscall.O_NOFOLLOW | syscall.O_CLOEXEC
+	if flags |= syscall.O_NOFOLLOW | syscall.O_CLOEXEC; flags&syscall.O_DIRECTORY == 0 {
+		flags |= syscall.O_RDWR
+	}
 	fd, err := syscall.Open(path, flags, 0o600)
-	if errors.Is(err, fs.ErrNotExist) && flags&os.O_CREATE != 0 {
+	if errors.Is(err, fs.ErrNotExist) && flags&(os.O_CREATE|syscall.O_DIRECTORY) != 0 {
 		if err = makePrivateDir(c.dir); err == nil {
 			fd, err = syscall.Open(path, flags, 0o600)
 		}

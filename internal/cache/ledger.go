@@ -45,11 +45,16 @@ func (s *space) update(change func(*ledger)) error {
 	return err
 }
 
-func (s *space) used() (used int64) {
-	_ = s.update(func(l *ledger) { used = l.used }) // a ledger that cannot be read counts nothing
-	return used
+// alter is update for a change that must be made even if the ledger cannot be opened, as on a full
+// disk. Nothing is written to the cache meanwhile, and a survey follows the ledger's return.
+func (s *space) alter(change func(*ledger)) {
+	changed := false
+	if s.update(func(l *ledger) { changed = true; change(l) }) != nil && !changed {
+		change(new(ledger))
+	}
 }
 
-func (s *space) refund(bytes int64) {
-	_ = s.update(func(l *ledger) { l.used -= bytes }) // the next survey corrects a count that is too high
+func (s *space) used() (used int64) {
+	s.alter(func(l *ledger) { used = l.used })
+	return used
 }

@@ -32,8 +32,7 @@ type space struct {
 	cache *Cache
 	limit int64
 
-	updating  sync.Mutex   // so that goroutines queue here and not in flock, a thread each
-	unwritten atomic.Int64 // charged, but not yet where a survey would see them
+	updating  sync.Mutex // so that goroutines queue here and not in flock, a thread each
 	reviewing atomic.Bool
 	fullUntil atomic.Int64 // Unix nanoseconds
 
@@ -46,37 +45,52 @@ type victim struct {
 	accessed int64
 }
 
-// capacity leaves a margin for the file system's own blocks and for other processes' writes under way.
+// capacity leaves a margin for the file system's own blocks.
 func (s *space) capacity() int64 { return s.limit - s.limit/32 - 2*blockSize }
 
 // spend makes room for so many bytes and then calls write, which adds at most that many.
 func (s *space) spend(bytes int64, write func() error) error {
-	for {
-		var excess int64
-		err := s.update(func(l *ledger) {
-			if excess = l.used + bytes - s.capacity(); excess <= 0 {
-				l.used += bytes
-				l.charged += bytes
-				s.unwritten.Add(bytes)
-			}
-		})
-		if excess <= 0 && err == nil {
-			break
-		}
-		if err != nil {
-			s.relieve(err)
+	for retries := 3; ; {
+		fitted, err := s.writeIfRoom(bytes, write)
+		switch {
+		case s.relieve(err) && retries > 0:
+			retries--
+		case fitted || err != nil:
 			return err
-		}
-		if bytes > s.capacity() || !s.evict(s.capacity()-bytes) {
+		case bytes > s.capacity() || !s.evict(s.capacity()-bytes):
 			return errNoRoom
 		}
 	}
-	defer s.unwritten.Add(-bytes)
-	err := write()
-	for attempt := 0; attempt < 3 && s.relieve(err); attempt++ {
+}
+
+func (s *space) writeIfRoom(bytes int64, write func() error) (fitted bool, err error) {
+	dir, err := s.lockDir(syscall.LOCK_SH)
+	if err != nil {
+		return false, err
+	}
+	defer dir.Close()
+	err = s.update(func(l *ledger) {
+		if fitted = l.used+bytes <= s.capacity(); fitted {
+			l.used += bytes
+			l.charged += bytes
+		}
+	})
+	if fitted && err == nil {
 		err = write()
 	}
-	return err
+	return fitted, err
+}
+
+// lockDir is shared from a charge to the end of its write. A survey begins with it exclusive, so
+// that every byte is either on disk before the survey or charged after its start.
+func (s *space) lockDir(how int) (*os.File, error) {
+	dir, err := s.cache.open(".", syscall.O_DIRECTORY)
+	if err == nil {
+		if err = lock(dir, how); err != nil {
+			dir.Close()
+		}
+	}
+	return dir, err
 }
 
 // relieve evicts a share of the cache if the error says that the disk filled before the limit was reached.
@@ -146,33 +160,47 @@ func (s *space) unlink(name string) (done bool) {
 	if strings.HasSuffix(name, objectSuffix) {
 		names = []string{indexName(name), name}
 	}
-	var freed int64
-	for _, name := range names {
-		path := filepath.Join(s.cache.dir, name)
-		info, err := os.Lstat(path)
-		if done = err == nil && step.Reach("cache.evict") == nil && os.Remove(path) == nil; done {
-			freed += diskBytes(info)
+	s.alter(func(l *ledger) {
+		for _, name := range names {
+			path := filepath.Join(s.cache.dir, name)
+			info, err := os.Lstat(path)
+			if done = err == nil && step.Reach("cache.evict") == nil && os.Remove(path) == nil; done {
+				l.used -= diskBytes(info)
+			}
 		}
-	}
-	s.refund(freed)
+	})
 	return done
+}
+
+// rename counts the file as newly charged, since a survey under way may find it under neither name.
+func (s *space) rename(from, to string) (err error) {
+	from, to = filepath.Join(s.cache.dir, from), filepath.Join(s.cache.dir, to)
+	s.alter(func(l *ledger) {
+		var info fs.FileInfo
+		if info, err = os.Lstat(from); err == nil {
+			l.charged += diskBytes(info)
+			err = os.Rename(from, to)
+		}
+	})
+	return err
 }
 
 // survey sets the ledger from what is on disk, and returns the least recently used entries.
 func (s *space) survey(ctx context.Context) []victim {
+	dir, err := s.lockDir(syscall.LOCK_EX)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
 	var before ledger
-	_ = s.update(func(l *ledger) { before = *l }) // on a full disk the victims matter all the more
-	total := s.unwritten.Load()
+	s.alter(func(l *ledger) { before = *l })
+	err = lock(dir, syscall.LOCK_UN)
+	var total int64
 	var victims []victim
 	oldestFirst := func() {
 		slices.SortFunc(victims, func(a, b victim) int { return cmp.Compare(a.accessed, b.accessed) })
 		victims = victims[:min(len(victims), maxVictims)]
 	}
-	dir, err := os.Open(s.cache.dir)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
 	for err == nil {
 		if ctx.Err() != nil {
 			return nil
@@ -192,8 +220,7 @@ func (s *space) survey(ctx context.Context) []victim {
 	if info, err := dir.Stat(); err == nil {
 		total += diskBytes(info)
 	}
-	// Without a ledger nothing can be charged, so nothing is written.
-	_ = s.update(func(l *ledger) { l.used = total + max(l.charged-before.charged, 0) })
+	s.alter(func(l *ledger) { l.used = total + max(l.charged-before.charged, 0) })
 	oldestFirst()
 	return victims
 }
