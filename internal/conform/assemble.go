@@ -1,19 +1,11 @@
 package conform
 
 import (
-	"slices"
-
 	"github.com/deltamount/deltamount/internal/conform/column"
 	"github.com/deltamount/deltamount/internal/conform/format"
 )
 
 const createdBy = "deltamount version 1.0.0"
-
-// calendarKeys are the footer metadata that carry over: they tell Spark which calendar old dates are
-// in. Other entries may be copies of the old schema, or name dropped columns.
-var calendarKeys = []string{
-	"org.apache.spark.version", "org.apache.spark.legacyDateTime", "org.apache.spark.legacyINT96", "org.apache.spark.timeZone",
-}
 
 // assembly is a file without its padding.
 type assembly struct {
@@ -33,14 +25,9 @@ func (a *assembly) finish(size int64) *Layout {
 // assemble puts each row group's chunks together and in order: Spark assigns a row group to a task
 // by where its first column lies. Page indexes and bloom filters are left out.
 func (p *Plan) assemble(groups []outputGroup) *assembly {
-	stored := p.footer.file
 	// Readers work round writers' old faults by this name, and spliced chunks still have them.
-	file := format.File{Root: p.root, NumRows: p.rows, CreatedBy: stored.CreatedBy}
-	for _, entry := range stored.KeyValues {
-		if slices.Contains(calendarKeys, entry.Key) {
-			file.KeyValues = append(file.KeyValues, entry)
-		}
-	}
+	// Stored metadata is left out: it may hold copies of the old schema, or name dropped columns.
+	file := format.File{Root: p.root, NumRows: p.rows, CreatedBy: p.footer.file.CreatedBy, KeyValues: p.footer.gregorianNotes()}
 	for i := range p.leaves {
 		file.Leaves = append(file.Leaves, p.leaves[i].node)
 	}

@@ -3,7 +3,6 @@ package conform
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -18,6 +17,8 @@ type leaf struct {
 	source  *format.Node // nil if every row is the same
 	levels  levelMap
 	convert conversion
+	// unknownShift marks a conversion that refuses old times in Spark's legacy calendar.
+	unknownShift bool
 
 	// borrowed marks a field that the file lacks. Only its source's levels are used, down to
 	// sharedRep, to learn where the field's parent is present.
@@ -79,12 +80,6 @@ func join(path, name string) string {
 	return path + "." + name
 }
 
-func foldCase(name string) string { return strings.ToLower(name) }
-
-func errTwice(path string) error {
-	return refuse(remedyRename, "the file has column %q twice, if letter case is ignored", path)
-}
-
 // matcher walks the table's schema beside the file's, and builds the result's schema and leaves.
 type matcher struct {
 	Target
@@ -132,72 +127,6 @@ func (m *matcher) members(out *format.Node, fields []delta.Field, stored *format
 	return nil
 }
 
-// find returns the stored node of each field, or nil: by id if the table says so and the node has
-// one, else by exact name, else by name in another case.
-func (m *matcher) find(fields []delta.Field, stored *format.Node, path string) ([]*format.Node, error) {
-	found := make([]*format.Node, len(fields))
-	if stored == nil {
-		return found, nil
-	}
-	mapping := m.Mapping
-	if m.Incoming {
-		mapping = delta.MappingNone
-	}
-	byName, byID := make(map[string]int, len(fields)), map[int32]int{}
-	for i, field := range fields {
-		byName[field.PhysicalName(mapping)] = i
-		if mapping == delta.MappingID {
-			if id, ok := field.ID(); ok {
-				byID[id] = i
-			}
-		}
-	}
-	var others []*format.Node
-	for _, child := range stored.Children {
-		i, ok := byName[child.Name]
-		hasID := child.HasID && len(byID) > 0
-		if hasID {
-			i, ok = byID[child.ID]
-		}
-		switch {
-		case ok && found[i] != nil:
-			return nil, errTwice(join(path, child.Name))
-		case ok:
-			found[i] = child
-		case !hasID:
-			others = append(others, child)
-		}
-	}
-	if len(others) == 0 {
-		return found, nil
-	}
-	return found, m.findInOtherCase(byName, others, found, path)
-}
-
-func (m *matcher) findInOtherCase(byName map[string]int, others, found []*format.Node, path string) error {
-	byFolded, exact := make(map[string]int, len(byName)), slices.Clone(found)
-	for name, i := range byName {
-		if earlier, ok := byFolded[foldCase(name)]; !ok || i < earlier {
-			byFolded[foldCase(name)] = i
-		}
-	}
-	for _, child := range others {
-		switch i, ok := byFolded[foldCase(child.Name)]; {
-		case ok && found[i] == nil:
-			found[i] = child
-		case ok && (exact[i] == nil || m.Incoming):
-			return errTwice(join(path, child.Name))
-		case m.Incoming && (path != "" || !m.omits(child.Name)):
-			return refuse(remedyColumns, "the table has no column %q", join(path, child.Name))
-		}
-	}
-	return nil
-}
-
-func (m *matcher) omits(name string) bool {
-	return pandasIndex.MatchString(name) || slices.ContainsFunc(m.Omit, func(omit string) bool { return strings.EqualFold(omit, name) })
-}
-
 // repetition decides between required and optional. A served version must read as one schema, and
 // writers differ, so whatever is nested is optional. A NOT NULL column stays as it is stored, which
 // no reader minds and which spares both Spark's files and delta-rs's a rewrite.
@@ -243,6 +172,7 @@ func (m *matcher) value(out *format.Node, t delta.Type, stored shape, at place) 
 		makeLeaf(out, t)
 		if convert, ok := chooseConversion(stored.Node, out, t, m.Incoming); ok {
 			m.leaves = append(m.leaves, leaf{node: out, path: at.path, kind: t, source: stored.Node, levels: inside.levels, convert: convert})
+			m.footer.rebase(&m.leaves[len(m.leaves)-1])
 			return nil
 		}
 	}

@@ -71,6 +71,9 @@ func (p *Plan) checkFooterStats() error {
 }
 
 func (l *leaf) cannotHold(from *format.Node, value []byte) error {
+	if l.unknownShift && precedes(from, value, firstAgreedDay) {
+		return errUnknownShift(l, value)
+	}
 	return refuse(remedyCast, "column %q is %s in the table, which cannot hold the file's value %s", l.path, l.kind, describe(from, value))
 }
 

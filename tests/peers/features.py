@@ -147,6 +147,59 @@ def plain_files_are_unchanged(source: Path, served: Path) -> None:
     assert next((served / "v0").iterdir()).read_bytes() == next(source.glob("*.parquet")).read_bytes()
 
 
+def writers_mixed_in_either_order(source: Path, served: Path) -> None:
+    """Writers differ in what they store as required, and in how they name the parts of lists and maps."""
+    member = {"type": "struct", "fields": [field("x", "long", False)]}
+    kinds: dict[str, Json] = {
+        "id": "long",
+        "text": "string",
+        "struct": member,
+        "list": {"type": "array", "elementType": member, "containsNull": False},
+        "map": {"type": "map", "keyType": "string", "valueType": "long", "valueContainsNull": False},
+    }
+    fields = [field(name, kind, False) for name, kind in kinds.items()]
+    values = [{"id": i, "text": "a", "struct": {"x": i}, "list": [{"x": i}], "map": [("k", i)]} for i in range(2)]
+    rows = pa.Table.from_pylist(values, pa.schema(arrow_type({"type": "struct", "fields": fields})))
+    strict = pa.struct([pa.field("x", pa.int64(), False)])
+    inner = {
+        "struct": strict,
+        "list": pa.list_(pa.field("element", strict, False)),
+        "map": pa.map_(pa.string(), pa.field("value", pa.int64(), False)),
+    }
+
+    def respelled(row: pa.Table, path: Path, *names: tuple[bytes, bytes]) -> None:
+        pq.write_table(row, path, store_schema=False)
+        data = path.read_bytes()
+        footer = data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
+        body = data[: -8 - len(footer)]
+        for old, new in names:
+            footer = footer.replace(bytes([len(old)]) + old, bytes([len(new)]) + new)
+        path.write_bytes(body + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+
+    def required(types: dict[str, pa.DataType]) -> pa.Schema:
+        return pa.schema([pa.field(column.name, types.get(column.name, column.type), False) for column in rows.schema])
+
+    writers = {
+        "required": lambda row, path: pq.write_table(row.cast(required({})), path),
+        "nested": lambda row, path: pq.write_table(row.cast(required(inner)), path),
+        "item": lambda row, path: pq.write_table(row, path, use_compliant_nested_type=False),
+        "polars": lambda row, path: pl.from_arrow(row).write_parquet(path),
+        "entries": lambda row, path: respelled(
+            row, path, (b"key_value", b"entries"), (b"key", b"keys"), (b"value", b"values")
+        ),
+        "hive": lambda row, path: respelled(row, path, (b"key_value", b"map"), (b"element", b"array_element")),
+    }
+    for name, write in writers.items():
+        for order, pair in enumerate([(write, pq.write_table), (pq.write_table, write)]):
+            table = Table(source / f"{name}{order}").define(fields)
+            for i, writer in enumerate(pair):
+                writer(rows[i : i + 1], path := table.new_file())
+                table.add(path)
+            table.commit()
+            check_rows(directory := served / table.path.name / "v0", rows)
+            assert pd.read_parquet(directory).to_dict("list")["struct"] == [{"x": 0}, {"x": 1}]
+
+
 def footers_answer_queries(source: Path, served: Path) -> None:
     widened = field("n", "long", True, {"delta.typeChanges": [{"fromType": "integer", "toType": "long"}]})
     table = Table(source).define(
@@ -264,6 +317,25 @@ def write_for_spark(path: str) -> dict[str, int]:
         "late": pc.count(kept["late"]).as_py(),
         "elements": elements,
     }
+
+
+def log_old_dates(path: str) -> None:
+    """Make a table of the files that spark_calendar.py wrote."""
+    days = {"type": "array", "elementType": "date", "containsNull": True}
+    columns = {"day": "date", "time": "timestamp", "local": "timestamp_ntz", "days": days}
+    table = Table(path).define([ID, *(field(*column) for column in columns.items())])
+    for file in table.path.glob("*.parquet"):
+        table.add(file)
+    table.commit()
+
+
+def check_same_rows(want: str, directories: list[str]) -> None:
+    def rows(directory: str) -> pa.Table:
+        return pq.read_table(directory).sort_by([("id", "ascending"), ("time", "ascending")])
+
+    expected = rows(want)
+    for directory in directories:
+        assert rows(directory).cast(expected.schema).equals(expected), f"{directory} has other rows"
 
 
 def write_huge(path: str) -> int:
