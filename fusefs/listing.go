@@ -3,6 +3,7 @@ package fusefs
 import (
 	"context"
 	"iter"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -25,6 +26,9 @@ type listing struct {
 	entries entries
 	next    func() (fuse.DirEntry, bool)
 	stop    func()
+	// What next gave last, from the offset recentStart on, so that a short seek back is cheap.
+	recent              []fuse.DirEntry
+	recentStart, offset uint64
 	// If set, it counts the directory's lookups, and attributes go out with the names once it rises.
 	lookups       *atomic.Uint64
 	lookupsAtOpen uint64
@@ -54,6 +58,7 @@ func openListing(dir lister, lookups *atomic.Uint64) (fs.FileHandle, uint32, sys
 
 func (l *listing) rewind() {
 	l.stop()
+	l.recent, l.recentStart, l.offset = nil, 0, 0
 	self := l.dir.EmbeddedInode()
 	_, parent := self.Parent()
 	if parent == nil {
@@ -67,11 +72,22 @@ func (l *listing) rewind() {
 	})
 }
 
+// minRecent is the most entries that fit the C library's buffer.
+const minRecent = 1024
+
 func (l *listing) Readdirent(context.Context) (*fuse.DirEntry, syscall.Errno) {
-	entry, ok := l.next()
-	if !ok {
-		return nil, 0
+	for l.offset >= l.recentStart+uint64(len(l.recent)) {
+		entry, ok := l.next()
+		if !ok {
+			return nil, 0
+		}
+		if len(l.recent) == 2*minRecent {
+			l.recent, l.recentStart = slices.Delete(l.recent, 0, minRecent), l.recentStart+minRecent
+		}
+		l.recent = append(l.recent, entry)
 	}
+	entry := l.recent[l.offset-l.recentStart]
+	l.offset++
 	return &entry, 0
 }
 
@@ -83,12 +99,10 @@ func (l *listing) Seekdir(_ context.Context, offset uint64) syscall.Errno {
 		}
 		l.entries = all
 	}
-	l.rewind()
-	for range offset {
-		if _, ok := l.next(); !ok {
-			break
-		}
+	if offset == 0 || offset < l.recentStart {
+		l.rewind()
 	}
+	l.offset = offset
 	return 0
 }
 

@@ -82,7 +82,7 @@ func Mount(mountPoint string, options Options) (*Server, error) {
 		Logger:          libraryLog,
 	}
 	fsOptions.MountOptions.Logger = libraryLog
-	fileSystem := fs.NewNodeFS(m.root(), fsOptions)
+	var fileSystem fuse.RawFileSystem = withoutReplay{fs.NewNodeFS(m.root(), fsOptions)}
 	if options.Observe != nil {
 		fileSystem = observed{fileSystem, options.Observe}
 	}
