@@ -55,6 +55,7 @@ type Log struct {
 	current    *Versions
 	listedAt   time.Time
 	listedTime time.Time // a local folder's modification time at the last listing, if it was settled
+	probedTime time.Time // the same at the last check, settled or not
 }
 
 // NewLog does no I/O.
@@ -94,18 +95,21 @@ func (l *Log) Refresh(ctx context.Context) (*Versions, error) {
 
 func (l *Log) check(ctx context.Context) (*Versions, error) {
 	var folderTime time.Time
+	probedBefore := l.probedTime
 	waitPerFile := remoteWaitPerFile
 	if l.root.IsLocal() {
 		waitPerFile = localWaitPerFile
-		if folder, err := l.stores.Stat(ctx, l.dir); err == nil && time.Since(folder.ModTime) > clockTick {
-			folderTime = folder.ModTime
+		if folder, err := l.stores.Stat(ctx, l.dir); err == nil {
+			if l.probedTime = folder.ModTime; time.Since(folder.ModTime) > clockTick {
+				folderTime = folder.ModTime
+			}
 		}
 	}
 	untouched := !folderTime.IsZero() && folderTime.Equal(l.listedTime)
 	if known := l.current; !l.mustList.Swap(false) && known != nil && known.endsInCommit() {
 		wait := time.Duration(len(known.commits)-shortLog) * waitPerFile
 		if untouched || time.Since(l.listedAt) < wait {
-			if versions, err := l.follow(ctx, known, untouched); !errors.Is(err, errChanged) {
+			if versions, err := l.follow(ctx, known, untouched, !l.probedTime.Equal(probedBefore)); !errors.Is(err, errChanged) {
 				return versions, err
 			}
 		}
@@ -120,12 +124,14 @@ func (l *Log) check(ctx context.Context) (*Versions, error) {
 }
 
 // follow finds the commits after the known ones, or fails with errChanged if more has happened.
-func (l *Log) follow(ctx context.Context, known *Versions, untouched bool) (*Versions, error) {
+func (l *Log) follow(ctx context.Context, known *Versions, untouched, justTouched bool) (*Versions, error) {
 	var tail []commitEntry
 	var err error
 	if l.root.IsLocal() {
 		tail, err = l.probeTail(ctx, known, untouched)
-	} else {
+	}
+	// A change that no next commit explains may be a commit beyond a gap, which only names show.
+	if !l.root.IsLocal() || justTouched && len(tail) == 1 {
 		var found listing
 		found, _, err = l.listRange(ctx, known.latest, toTheEnd)
 		tail = found.commits

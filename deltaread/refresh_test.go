@@ -90,6 +90,17 @@ func TestGapIsNeverAnOlderVersion(t *testing.T) {
 	})
 }
 
+func TestWideGapIsNeverAnOlderVersion(t *testing.T) {
+	forShortAndLongLogs(t, func(t *testing.T, table *logtest.Table, log *reader) {
+		last := log.latest().Version
+		table.Next += 5
+		table.Append(1)
+		table.SetTime("", time.Now().Add(time.Second)) // the clock may not have ticked
+		_, err := log.refresh().State(t.Context(), last+6)
+		wantError(t, err, fmt.Sprintf("commits %d to %d are missing", last+1, last+5))
+	})
+}
+
 func TestCleanup(t *testing.T) {
 	forShortAndLongLogs(t, func(t *testing.T, table *logtest.Table, log *reader) {
 		before := log.refresh()
