@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"syscall"
 
@@ -62,13 +63,14 @@ func (f *folder) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*
 	f.lookups.Add(1)
 	if !m.Library.JustListed(f.at, name) {
 		table, err := m.Library.Table(m.ctx, f.at, snapshot.Recent)
-		if err != nil {
-			return nil, m.readErrno(f.at, err)
-		}
 		if table != nil {
 			return f.lookupInTable(ctx, table, name, out)
 		}
-		if err := m.Library.FindSubfolder(m.ctx, f.at, name); err != nil {
+		if err == nil {
+			err = m.Library.FindSubfolder(m.ctx, f.at, name)
+		}
+		// A failing store must not cut the path to a table's files: readers skip what they cannot stat.
+		if errors.Is(err, snapshot.ErrNoName) || err != nil && !m.Library.LeadsToTable(f.at.Join(name)) {
 			return nil, m.readErrno(f.at, err)
 		}
 	}

@@ -59,6 +59,19 @@ func (l *Library) Loaded(at storage.Location) *Table {
 	return l.tables[at]
 }
 
+// LeadsToTable reports whether a table that was last seen with versions lies at or below a folder.
+func (l *Library) LeadsToTable(at storage.Location) bool {
+	return slices.ContainsFunc(l.loadedTables(), func(table *Table) bool {
+		return at.Contains(table.Location()) && table.lastCheck().versions != nil
+	})
+}
+
+func (l *Library) loadedTables() []*Table {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.tables))
+}
+
 // keep registers a table, unless another caller was first.
 func (l *Library) keep(table *Table) *Table {
 	l.mu.Lock()
@@ -79,9 +92,7 @@ type TableStatus struct {
 
 // Status describes the tables that have been looked at. It makes no request.
 func (l *Library) Status() []TableStatus {
-	l.mu.Lock()
-	tables := slices.Collect(maps.Values(l.tables))
-	l.mu.Unlock()
+	tables := l.loadedTables()
 	statuses := make([]TableStatus, 0, len(tables))
 	for _, table := range tables {
 		last := table.lastCheck()

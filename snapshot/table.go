@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -109,15 +110,26 @@ func (t *Table) Versions(ctx context.Context, age Age) (*deltaread.Versions, err
 	}
 
 	versions, err := t.log.Refresh(ctx)
+	t.record(check{versions, err, began})
+	return versions, err
+}
+
+// record never lets the known versions go back. A call that began earlier can have looked later, and
+// its caller goes on to ask for the version that it saw.
+func (t *Table) record(outcome check) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if began.After(t.checked.began) {
-		t.checked.began, t.checked.err = began, err
-		if err == nil || errors.Is(err, deltaread.ErrNoTable) {
-			t.checked.versions = versions
-		}
+	newer, isLast := 0, outcome.began.After(t.checked.began)
+	if found, known := outcome.versions, t.checked.versions; found != nil && known != nil {
+		newer = cmp.Or(cmp.Compare(found.Epoch(), known.Epoch()), cmp.Compare(found.Latest(), known.Latest()))
 	}
-	return versions, err
+	if isLast {
+		t.checked.began, t.checked.err = outcome.began, outcome.err
+	}
+	answered := outcome.err == nil || errors.Is(outcome.err, deltaread.ErrNoTable)
+	if newer > 0 || newer == 0 && isLast && answered {
+		t.checked.versions = outcome.versions
+	}
 }
 
 // history is Versions for a caller that wants a version by its number. Versions never change, so

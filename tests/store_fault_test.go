@@ -170,6 +170,22 @@ func TestFolderIsNeverEmptyBecauseItsStoreFails(t *testing.T) {
 	})
 }
 
+func TestFilesStayInReachWhileTheStoreFails(t *testing.T) {
+	t.Parallel()
+	bucket, table := emulator.New(t, storage.S3), newHandMadeTable(t)
+	table.commit()
+	harness.Check(t, bucket.Upload(table.Dir, "lake/team/t"))
+	mount := mountWithEnv(t, bucket, bucket.URL("lake"), "--store-timeout", "2s")
+	file := onlyFileIn(t, mount.Path("team", "t", "latest"))
+	bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Deny})
+	for _, dir := range []string{"team", "team/t", "team/t/latest"} {
+		_ = os.Mkdir(mount.Path(dir), 0o755) // the kernel looks the name up again, as it does when a name expires
+		if _, err := os.Stat(file); err != nil {
+			t.Errorf("after a new lookup of %s: %v", dir, err)
+		}
+	}
+}
+
 func TestFailureOrCrashInALocalWriteLeavesNoPartialFile(t *testing.T) {
 	t.Parallel()
 	table, rows := newHandMadeTable(t), 0

@@ -218,8 +218,8 @@ func azureHost(account, service string) string {
 	return name + "." + service + "." + domain
 }
 
-// contains reports whether other is l or lies under it, on whole segments.
-func (l Location) contains(other Location) bool {
+// Contains reports whether other is l or lies under it, on whole segments.
+func (l Location) Contains(other Location) bool {
 	return l.Scheme == other.Scheme && l.Account == other.Account && l.Bucket == other.Bucket &&
 		isUnder(other.Key, l.Key)
 }

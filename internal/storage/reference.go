@@ -95,7 +95,7 @@ func errOutsideSources(where string) error {
 
 func (r *Router) within(prefixes []Location, at Location) bool {
 	at = r.Canonical(at)
-	return slices.ContainsFunc(prefixes, func(prefix Location) bool { return r.Canonical(prefix).contains(at) })
+	return slices.ContainsFunc(prefixes, func(prefix Location) bool { return r.Canonical(prefix).Contains(at) })
 }
 
 // inEitherReading tries the literal reading of a location if the decoded one is absent. If both are,
@@ -117,7 +117,7 @@ func inEitherReading[T any](at Location, try func(Location) (T, error)) (T, erro
 func LogPath(table, at Location) string {
 	relative := strings.TrimPrefix(at.Key, folderPrefix(table.Key))
 	switch {
-	case table.contains(at) && at.Key != table.Key && relative != "" && relative[0] != '/':
+	case table.Contains(at) && at.Key != table.Key && relative != "" && relative[0] != '/':
 		// A colon could be taken for the end of a scheme.
 		return strings.ReplaceAll(escapePath(relative), ":", "%3A")
 	case at.IsLocal():
