@@ -17,11 +17,11 @@ func decimalToRat(v decimal, scale int) *big.Rat {
 	return new(big.Rat).SetFrac(v.BigInt(), powerOfTen(scale))
 }
 
-// The short exponent keeps big.Rat from building a huge number.
-var ratSyntax = regexp.MustCompile(`^[+-]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][+-]?\d{1,3})?$`)
+// The short exponent, like the limit on length, keeps big.Rat from building a huge number.
+var ratSyntax = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$`)
 
 func parseRat(text string) (*big.Rat, bool) {
-	if !ratSyntax.MatchString(text) {
+	if len(text) > 1000 || !ratSyntax.MatchString(text) {
 		return nil, false
 	}
 	return new(big.Rat).SetString(text)

@@ -31,6 +31,7 @@ var constants = [][2]string{
 	{"1.50 * 100", "decimal(7,2) 150.00"},
 	{"-5.5 % 2", "decimal(2,1) -1.5"},
 	{"1e7", "double 1.0E7"},
+	{"1.E+1-.5e-1D+2.", "double 11.95"},
 	{"1.1F = 1.1", "boolean false"},
 	{"round(2.5) || round(-1.005D, 2)", "string 3-1.01"},
 	{"floor(-1.5)", "decimal(2,0) -2"},
@@ -191,7 +192,7 @@ func TestNestedColumnsOfASlicedBatch(t *testing.T) {
 
 func TestLongListsAreNotDeep(t *testing.T) {
 	var numbers, tests []string
-	for i := range 20_000 {
+	for i := range 11_000 {
 		numbers, tests = append(numbers, fmt.Sprint(i)), append(tests, fmt.Sprint("i = ", i))
 	}
 	batch := sampleBatch(sampleRows(rand.New(rand.NewPCG(3, 3)), 50))

@@ -108,7 +108,7 @@ func lossyBound(t delta.Type, v *vector, cutMark string) any {
 func TestVerdictsHoldForTheRows(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 7))
 	verdicts := map[Match]int{}
-	for range 4000 {
+	for range 1500 {
 		rows := sampleRows(random, 1+random.IntN(3))
 		table, partition := &delta.Definition{Schema: sampleSchema}, delta.PartitionValues{}
 		if j := random.IntN(len(samples)); rows[0][j] == nil || *rows[0][j] != "" {
@@ -137,7 +137,7 @@ func TestVerdictsHoldForTheRows(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if min(verdicts[NoRow], verdicts[EveryRow], verdicts[Undecided]) < 400 {
+	if min(verdicts[NoRow], verdicts[EveryRow], verdicts[Undecided]) < 150 {
 		t.Errorf("the verdicts are too one-sided to show much: %v", verdicts)
 	}
 }

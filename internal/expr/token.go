@@ -30,11 +30,8 @@ func (t token) is(text string) bool {
 	return (t.kind == wordToken || t.kind == symbolToken) && strings.EqualFold(t.text, text)
 }
 
-var (
-	numberSyntax = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?[\pL\d_]*`)
-	wordSyntax   = regexp.MustCompile(`^[\pL_][\pL\pM\d_]*`)
-	symbolSyntax = regexp.MustCompile(`^(<=>|<>|<=|>=|==|!=|\|\||::|[-+*/%=<>!(),.])`)
-)
+// symbols has the longer ones first.
+var symbols = strings.Fields("<=> <> <= >= == != || :: - + * / % = < > ! ( ) , .")
 
 func tokenize(sql string) []token {
 	var tokens []token
@@ -82,18 +79,42 @@ func scan(at place) (token, int) {
 	case '\'', '"':
 		return scanQuoted(at, stringToken)
 	}
-	if text := numberSyntax.FindString(rest); text != "" {
+	first, _ := utf8.DecodeRuneInString(rest)
+	switch {
+	case startsWithDigit(strings.TrimPrefix(rest, ".")):
+		text := rest[:numberLength(rest)]
 		return token{at, numberToken, text}, len(text)
-	}
-	if text := wordSyntax.FindString(rest); text != "" {
+	case first == '_' || unicode.IsLetter(first):
+		text := rest[:wordLength(rest)]
 		return token{at, wordToken, text}, len(text)
 	}
-	text := symbolSyntax.FindString(rest)
-	if text == "" {
-		first, _ := utf8.DecodeRuneInString(rest)
-		at.refuse("the character %q", first)
+	for _, symbol := range symbols {
+		if strings.HasPrefix(rest, symbol) {
+			return token{at, symbolToken, symbol}, len(symbol)
+		}
 	}
-	return token{at, symbolToken, text}, len(text)
+	at.refuse("the character %q", first)
+	return token{}, 0
+}
+
+func startsWithDigit(text string) bool { return text != "" && '0' <= text[0] && text[0] <= '9' }
+
+func wordLength(text string) int {
+	return len(text) - len(strings.TrimLeftFunc(text, func(r rune) bool {
+		return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)
+	}))
+}
+
+// numberLength takes in any letters that follow, which numberLiteral then judges.
+func numberLength(text string) int {
+	end := wordLength(text)
+	if strings.HasPrefix(text[end:], ".") {
+		end += 1 + wordLength(text[end+1:])
+	}
+	if rest := text[end:]; strings.ContainsAny(text[end-1:end], "eE") && startsWithDigit(strings.TrimLeft(rest, "+-")) {
+		end += 1 + wordLength(rest[1:])
+	}
+	return end
 }
 
 func scanQuoted(at place, kind tokenKind) (token, int) {
@@ -131,7 +152,7 @@ var (
 
 func unescape(at place) (plain string, length int) {
 	rest := at.sql[at.offset:]
-	if escape := codePointSyntax.FindString(rest); escape != "" {
+	if escape := codePointSyntax.FindString(rest[:min(len(rest), len(`\U00000000`))]); escape != "" {
 		plain, err := strconv.Unquote(`"` + escape + `"`)
 		if err != nil {
 			at.refuse("the escape %s", escape)
