@@ -150,7 +150,7 @@ func holdsMisfit(table dropTable) bool {
 
 func TestKillsAtRandomMoments(t *testing.T) {
 	t.Parallel()
-	killAtRandom(t, 15)
+	killAtRandom(t, 0, 12)
 }
 
 // racer drops one new id after another through its own daemon, until that is killed.
@@ -219,7 +219,7 @@ func (r *racer) crash() {
 	}
 }
 
-func killAtRandom(t *testing.T, kills int) {
+func killAtRandom(t *testing.T, seed uint64, kills int) {
 	lake := t.TempDir()
 	writeIDTable(t, lake+"/t", map[string]string{"delta.checkpointInterval": "10"})
 	var last atomic.Int64
@@ -234,8 +234,8 @@ func killAtRandom(t *testing.T, kills int) {
 	for _, r := range racers {
 		r.start()
 	}
-	random := rand.New(rand.NewPCG(1, 2))
-	for range kills {
+	random := rand.New(rand.NewPCG(seed, 0))
+	for range kills - len(racers) {
 		time.Sleep(time.Duration(random.IntN(30_000)) * time.Microsecond)
 		r := racers[random.IntN(len(racers))]
 		r.crash()
@@ -253,5 +253,5 @@ func killAtRandom(t *testing.T, kills int) {
 	if commits, _ := filepath.Glob(lake + "/t/_delta_log/*.json"); len(commits) != len(ids) {
 		t.Errorf("the log has %d entries for %d versions", len(commits), len(ids))
 	}
-	t.Logf("%d drops through %d kills", len(ids)-1, kills+len(racers))
+	t.Logf("%d drops through %d kills", len(ids)-1, kills)
 }

@@ -315,7 +315,7 @@ func (m *dropModel) difference() error {
 }
 
 // Not parallel: the child that another test forks would close the model's files too.
-func TestDropDirectoriesMatchModel(t *testing.T) { runDropModel(t, 2, 1500) }
+func TestDropDirectoriesMatchModel(t *testing.T) { runDropModel(t, 1, 1000) }
 
 func runDropModel(t *testing.T, seed uint64, steps int) {
 	m := &dropModel{

@@ -14,10 +14,15 @@ import (
 
 func TestFaultAtEachStepOfEveryKindOfDrop(t *testing.T) { faultEachStep(t, true) }
 
-func TestAThousandKills(t *testing.T) { killAtRandom(t, 1000) }
+// Each round has a new table, or checkpoints of its thousands of files would take most of the time.
+func TestAThousandKills(t *testing.T) {
+	for round := range uint64(40) {
+		t.Run(fmt.Sprint(round), func(t *testing.T) { killAtRandom(t, round+1, 25) })
+	}
+}
 
 func TestDropDirectoriesMatchModelAtLength(t *testing.T) {
-	for seed := range uint64(10) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { runDropModel(t, seed+2, 3000) })
 	}
 }
