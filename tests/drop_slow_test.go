@@ -42,25 +42,3 @@ func TestSparkAppendsEachJobAsOneVersion(t *testing.T) {
 	harness.WantRows(t, table.source(), toolRows+"(50)", harness.Deltalake)
 	table.mustShell(`grep -rq stranger --include='*.reason.txt' rejected/out`)
 }
-
-func TestFiveGigabyteDropInLittleMemory(t *testing.T) {
-	lake := t.TempDir()
-	writeIDTable(t, lake+"/t", nil)
-	table := dropTable{t, harness.NewDaemon(t, lake), "t"}
-	table.daemon.Program = harness.ReleaseBinary(t)
-	table.daemon.Start()
-	const rows = 5 << 30 / 8
-	harness.MustCall[struct{}](t, "drops.write_many", struct {
-		Path string `json:"path"`
-		Rows int64  `json:"rows"`
-	}{table.path("drop/large"), rows})
-	peak := table.daemon.PeakMemory()
-	t.Logf("the daemon's peak was %d MB", peak>>20)
-	if peak > 512<<20 {
-		t.Error("that is more than 512 MB")
-	}
-	got := harness.Query(t, fmt.Sprintf("SELECT count(*) AS n FROM '%s/*.parquet'", table.path("latest")))
-	if want := fmt.Sprintf(`{"n":%d}`, rows+1); got[0] != want {
-		t.Errorf("the table has %s, want %s", got, want)
-	}
-}

@@ -73,11 +73,3 @@ def close_under_signals(source: str, target: str) -> float:
 
 def ids(path: str) -> list[int]:
     return sorted(tables.read_delta(path)["id"].to_pylist())
-
-
-def write_many(path: str, rows: int) -> None:
-    """Write eight bytes for each row."""
-    batch = pa.table({"id": pa.array(range(1 << 20), pa.int64())})
-    with pq.ParquetWriter(path, batch.schema, compression="none", use_dictionary=False) as writer:
-        for _ in range(rows // batch.num_rows):
-            writer.write_table(batch)
