@@ -16,7 +16,11 @@ func Column(t testing.TB, name string, values ...int64) []byte {
 	fields := schema.FieldList{schema.NewInt64Node(name, parquet.Repetitions.Required, -1)}
 	root := schema.MustGroup(schema.NewGroupNode("schema", parquet.Repetitions.Required, fields, -1))
 	writer := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(parquet.WithDictionaryDefault(false))))
-	column, err := writer.AppendRowGroup().NextColumn()
+	var column file.ColumnChunkWriter
+	rowGroup, err := writer.AppendRowGroupChecked()
+	if err == nil {
+		column, err = rowGroup.NextColumn()
+	}
 	if err == nil {
 		_, err = column.(*file.Int64ColumnChunkWriter).WriteBatch(values, nil, nil)
 	}
