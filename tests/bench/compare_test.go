@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -15,10 +16,17 @@ import (
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
-func TestMain(m *testing.M) {
-	fmt.Println("| Job | deltamount | Peer | Peer's time | Speed-up | Target |")
-	fmt.Println("| --- | --- | --- | --- | --- | --- |")
-	harness.Main(m)
+func TestMain(m *testing.M) { harness.Main(m) }
+
+var lastHeading string
+
+// printRow starts a new Markdown table whenever the heading changes.
+func printRow(heading string, cells ...string) {
+	if heading != lastHeading {
+		lastHeading = heading
+		fmt.Printf("\n| %s |\n|%s\n", heading, strings.Repeat(" --- |", len(cells)))
+	}
+	fmt.Printf("| %s |\n", strings.Join(cells, " | "))
 }
 
 // result is one run of a job.
@@ -82,7 +90,8 @@ func compare(t *testing.T, job string, rounds int, ours func() result, peers ...
 				target += ", missed"
 			}
 		}
-		fmt.Printf("| %s | %s | %s | %s | %.2f | %s |\n", job, median(runs[0]), side.name, median(runs[i+1]), ratio, target)
+		printRow("Job | deltamount | Peer | Peer's time | Speed-up | Target",
+			job, median(runs[0]).String(), side.name, median(runs[i+1]).String(), fmt.Sprintf("%.2f", ratio), target)
 	}
 }
 

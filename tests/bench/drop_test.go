@@ -66,3 +66,18 @@ func TestDropMany(t *testing.T) {
 		}
 	}), appendsTo(t, table, file, drops, nil))
 }
+
+func TestDropReshaped(t *testing.T) {
+	for _, job := range []struct {
+		name, table, file string
+		partitionBy       []string
+	}{
+		{"Drop 5.5 million rows, split into 50 partitions", "partitioned", "file_with_days", []string{"day"}},
+		{"Drop 5.5 million rows, reordered and converted", "plain", "file_to_convert", nil},
+	} {
+		table, file := generate(t, job.table, oneCommit), generate(t, job.file, largeFile)
+		compare(t, job.name, 3,
+			dropsInto(t, table, func(dir string) { testenv.Output(t, testenv.Command(t, "cp", file, dir)) }),
+			appendsTo(t, table, file, 1, job.partitionBy))
+	}
+}

@@ -1,6 +1,7 @@
 """Generates the benchmark's tables, from a fixed seed."""
 
 import json
+import shutil
 import uuid
 from pathlib import Path
 
@@ -42,6 +43,24 @@ FIELDS = [
 
 def file(path: str, rows: int) -> None:
     pq.write_table(trips(rows, 0), path)
+
+
+def file_with_days(path: str, rows: int) -> None:
+    """Rows for a partitioned table, spread over fifty days."""
+    pq.write_table(trips(rows, 0).append_column("day", pa.array(np.arange(rows, dtype=np.int32) % 50)), path)
+
+
+def file_to_convert(path: str, rows: int) -> None:
+    """The columns in another order, one narrower and one in another unit."""
+    table = trips(rows, 0).select(["city", "at", "seats", "fare", "id"])
+    types = {
+        "city": pa.string(),
+        "at": pa.timestamp("ns", "UTC"),
+        "seats": pa.int16(),
+        "fare": pa.float64(),
+        "id": pa.int64(),
+    }
+    pq.write_table(table.cast(pa.schema(types)), path)
 
 
 def plain(path: str, files: int, rows: int) -> None:
@@ -88,6 +107,43 @@ def small_files(path: str, files: int, rows: int) -> None:
     for part in range(files):
         pq.write_table(trips(rows, part), f"{path}/part-{part:05}-{uuid.UUID(int=SEED * part)}.parquet")
     deltalake.convert_to_deltalake(path)
+
+
+def wide(path: str, columns: int) -> None:
+    """Four partitions of 2,000 rows."""
+    random = np.random.default_rng(SEED)
+    rows = pa.table({f"c{number}": random.random(8000) for number in range(columns)})
+    deltalake.write_deltalake(path, rows.append_column("day", pa.array(np.arange(8000) % 4)), partition_by=["day"])
+
+
+def nested(path: str, depth: int) -> None:
+    """Structs in structs, each with a number, and a deletion vector."""
+    numbers = pa.array(np.random.default_rng(SEED).random(100_000))
+    column, delta_type = numbers, "double"
+    for _ in range(depth):
+        column = pa.StructArray.from_arrays([numbers, column], ["number", "inner"])
+        delta_type = {
+            "type": "struct",
+            "fields": [handmade.field("number", "double"), handmade.field("inner", delta_type)],
+        }
+    table = handmade.Table(path).define([handmade.field("top", delta_type)])
+    table.delete(table.write(pa.table({"top": column})), range(0, len(numbers), 100))
+    table.commit()
+
+
+def lake(path: str, tables: int) -> None:
+    plain(f"{path}/t0", 1, 10)
+    for number in range(1, tables):
+        shutil.copytree(f"{path}/t0", f"{path}/t{number}")
+
+
+def one_real_partition(path: str, files: int) -> None:
+    """Only the ten files of day=-1 exist."""
+    log_only(path, files, 1)
+    for part in range(10):
+        rows = trips(5000, part).append_column("day", pa.repeat(pa.scalar(-1, pa.int32()), 5000))
+        deltalake.write_deltalake(path, rows, mode="append")
+    deltalake.DeltaTable(path).create_checkpoint()
 
 
 def log_only(path: str, files: int, versions: int) -> None:

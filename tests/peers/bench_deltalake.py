@@ -32,8 +32,12 @@ def checkpoint(path: str, every: int) -> int:
 
 def append(path: str, file: str, times: int, partition_by: list[str] | None, storage: Options) -> int:
     table = DeltaTable(path, storage_options=storage)
+    schema = table.schema().to_pyarrow()
     for _ in range(times):
-        write_deltalake(table, pq.read_table(file), mode="append", partition_by=partition_by)
+        rows = pq.read_table(file)
+        if rows.schema.names != schema.names:
+            rows = rows.select(schema.names).cast(schema)
+        write_deltalake(table, rows, mode="append", partition_by=partition_by)
     return table.version()
 
 
