@@ -132,6 +132,7 @@ func TestImportByReference(t *testing.T) {
 	c.refuses(`column "id"`, "import", "t", c.parquet("typed.parquet", "SELECT 'one' AS id, 2026 AS year"))
 	c.refuses("from long to the table's integer", "import", "t", c.parquet("wide.parquet", "SELECT 1::BIGINT AS id, 2026 AS year"))
 	c.refuses("nanoseconds", "import", "new", c.parquet("nanos.parquet", "SELECT [TIMESTAMP_NS '2026-01-01'] AS moments"))
+	c.refuses("not all readers take", "import", "new", c.parquet("unsigned.parquet", "SELECT 1::UBIGINT AS n"))
 	c.refuses(`"ID"`, "import", "t", c.parquet("cased.parquet", `SELECT 1 AS "ID", 2026 AS year`))
 	c.refuses(`only a directory gives its column "kind"`, "import", "t", c.parquet("kind=z/c.parquet", "SELECT 1 AS id, 2026 AS year"))
 	c.refuses("exactly one folder for each", "import", "t", "plain", "--partitioning", "year,kind")

@@ -17,7 +17,7 @@ func unportable(node *format.Node) string {
 	switch a := node.Annotation; {
 	case a.Kind == format.Timestamp && a.Unit == format.Nanos:
 		return "timestamps in nanoseconds"
-	case a.Kind == format.Float16, a.Kind == format.UUID:
+	case a.Kind == format.Float16, a.Kind == format.UUID, a.Kind == format.Integer && a.Bits == 64 && !a.Signed:
 		return a.String()
 	}
 	for _, child := range node.Children {
