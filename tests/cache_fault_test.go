@@ -39,7 +39,8 @@ func TestFailureOrCrashAtEachStepOfACacheWrite(t *testing.T) {
 
 		m.Env = append(m.bucket.Env(), "DELTAMOUNT_FAULT=kill "+label+" 2")
 		m.coldStart()
-		if m.readServed() == nil && m.readServed() == nil {
+		_ = m.readServed() // eviction may take a second pass
+		if m.readServed() == nil {
 			t.Fatalf("%s was not reached", label)
 		}
 		m.Wait()

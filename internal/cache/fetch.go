@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 )
@@ -83,7 +84,7 @@ func (o *Object) run(ctx context.Context, r *request) {
 	for _, p := range r.pieces {
 		bytes := buffer[:p.end-p.offset]
 		if err == nil {
-			if _, err = io.ReadFull(body, bytes); err == io.EOF {
+			if _, err = io.ReadFull(body, bytes); errors.Is(err, io.EOF) {
 				err = io.ErrUnexpectedEOF
 			}
 		}

@@ -66,7 +66,7 @@ func (f *File) Direct(offset, length int64) (*os.File, int64, bool) {
 func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 	f.observe(offset, int64(len(p)))
 	n, err := f.reader.ReadAt(p, offset)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = f.live.fault(err)
 	}
 	return n, err

@@ -84,7 +84,7 @@ func (s *Server) inspect(ctx context.Context, f liveFile, n notice) (*storedFile
 	if err != nil {
 		return nil, nil, err
 	}
-	missing := false
+	var missing bool
 	if stored.remote != nil && stored.size <= smallFile && !f.shape.unpadded {
 		if missing = !stored.remote.Has(0, stored.size); missing {
 			stored.remote.Want(0, stored.size)

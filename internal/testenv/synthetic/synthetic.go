@@ -149,7 +149,8 @@ func (t *Table) encode(files Files) []byte {
 	for group := range groups {
 		first, end := files.Rows*group/groups, files.Rows*(group+1)/groups
 		values, levels := make([]int64, end-first), make([]int16, end-first)
-		rowGroup := writer.AppendRowGroup()
+		rowGroup, err := writer.AppendRowGroupChecked()
+		t.check(err)
 		for column := range fields {
 			for i := range values {
 				values[i], levels[i] = Value(t.nextRow+int64(first+i), column), 1
