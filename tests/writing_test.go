@@ -169,11 +169,14 @@ func TestAppendingToEachCorpusTable(t *testing.T) {
 		appended++
 		want := digestOfAll(t, before, sample)
 		wantDigestIn(t, harness.PyArrow, daemon.Path(name, fmt.Sprint("v", table.Latest+1)), want)
-		// Only where deltalake could read the table before.
-		old, err := harness.TryRead(t, harness.Reading{Reader: harness.Deltalake, Path: filepath.Join(lake, name), Version: &table.Latest, Digest: true})
-		if err == nil && old.Digest == table.Snapshots[table.Latest].Digest {
+		deltalakeGives := func(version int64, digest string) bool {
+			got, err := harness.TryRead(t, harness.Reading{Reader: harness.Deltalake, Path: filepath.Join(lake, name), Version: &version, Digest: true})
+			return err == nil && got.Digest == digest
+		}
+		if deltalakeGives(table.Latest+1, want) {
 			judged++
-			wantDigestIn(t, harness.Deltalake, filepath.Join(lake, name), want)
+		} else if deltalakeGives(table.Latest, table.Snapshots[table.Latest].Digest) {
+			t.Errorf("deltalake reads %s right before the append, but not after it", name)
 		}
 	}
 	t.Logf("appended to %d tables, of which deltalake reads %d; %d refused", appended, judged, len(refused))
