@@ -17,7 +17,7 @@ func TestFeaturesThatTheCorpusLacks(t *testing.T) {
 	for _, name := range []string{
 		"deletion_vectors", "partition_values", "large_files_of_every_writer", "tiny_row_groups",
 		"sizes_settled_by_statistics", "plain_files_are_unchanged", "footers_answer_queries", "no_trace_of_dropped_data",
-		"writers_mixed_in_either_order",
+		"writers_mixed_in_either_order", "stale_notes_in_footers",
 	} {
 		t.Run(name, func(t *testing.T) {
 			harness.MustCall[struct{}](t, "features.check", map[string]string{"source": daemon.Source, "mount": daemon.Dir, "case": name})

@@ -158,6 +158,7 @@ func (b *builder) rewrite(ctx context.Context, w *worker, l *leaf, sources []row
 
 // intern moves a batch from the stored dictionary to the one being written.
 func (w *worker) intern(batch *column.Batch, mayRepeat bool) {
+	w.writer.ExpectDictionary(len(w.reader.Dictionary.Data))
 	renumber := w.renumber
 	for i, index := range w.fresh {
 		renumber[index] = w.writer.Intern(batch.Values.At(i), mayRepeat)

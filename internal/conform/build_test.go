@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -166,5 +167,26 @@ func TestRowsSelectsColumns(t *testing.T) {
 	check(t, err)
 	if wantRows(t, empty, `[]`); !reflect.DeepEqual(schemaOf(t, empty), schemaOf(t, file)) {
 		t.Errorf("the empty file's schema is %v", schemaOf(t, empty))
+	}
+}
+
+// Images and documents make pages of tens of megabytes, since writers check a page's size only now and then.
+func TestLargePagesAreNotCopiedOverAndOver(t *testing.T) {
+	const values, valueSize = 64, 256 << 10
+	batch := generated(values, func(row int) any { return fmt.Sprint(row, strings.Repeat("x", valueSize)) })
+	for _, dictionary := range []bool{false, true} {
+		file := fileOf(t, batch, zstd, parquet.WithStats(false), parquet.WithDictionaryDefault(dictionary),
+			parquet.WithDataPageSize(1<<30), parquet.WithDictionaryPageSizeLimit(1<<30))
+		plan := planOf(t, file, Target{Schema: schemaOf(t, file), Deleted: roaring64.BitmapOf(0)})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		built := build(t, plan, file, 0)
+		runtime.ReadMemStats(&after)
+		if copies := float64(after.TotalAlloc-before.TotalAlloc) / (values * valueSize); copies > 6 {
+			t.Errorf("with dictionary %v, a rewrite allocates %.1f times the page", dictionary, copies)
+		}
+		if rowsOf(t, built) != rowsOf(t, fileOf(t, batch.NewSlice(1, values), zstd)) {
+			t.Errorf("with dictionary %v, the rows differ", dictionary)
+		}
 	}
 }

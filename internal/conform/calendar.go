@@ -37,10 +37,12 @@ func (f *Footer) note(key string) (string, bool) {
 	return "", false
 }
 
+func (f *Footer) isFromJava() bool { return strings.HasPrefix(f.file.CreatedBy, "parquet-mr") }
+
 // sparkVersion is empty for other writers. Spark has named its version since 2.4.6.
 func (f *Footer) sparkVersion() string {
 	version, named := f.note(sparkVersionKey)
-	if _, hasSchema := f.note(sparkSchemaKey); !named && hasSchema && strings.HasPrefix(f.file.CreatedBy, "parquet-mr") {
+	if _, hasSchema := f.note(sparkSchemaKey); !named && hasSchema && f.isFromJava() {
 		return "2"
 	}
 	return version

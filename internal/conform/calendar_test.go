@@ -13,9 +13,13 @@ import (
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
-// sparkFile has one value, and the footer's keys and values in turn.
 func sparkFile(t *testing.T, stored arrow.DataType, value string, notes ...string) []byte {
-	file := fileOf(t, batchOf(t, `[{"a":`+value+`}]`, arrowField("a", stored)), parquet.WithCreatedBy("parquet-mr version 1.10.1"))
+	batch := batchOf(t, `[{"a":`+value+`}]`, arrowField("a", stored))
+	return withNotes(t, fileOf(t, batch, parquet.WithCreatedBy("parquet-mr version 1.10.1")), notes...)
+}
+
+// withNotes adds keys and values, given in turn, to a footer.
+func withNotes(t testing.TB, file []byte, notes ...string) []byte {
 	footer := footerOf(t, file)
 	for ; len(notes) > 0; notes = notes[2:] {
 		footer.file.KeyValues = append(footer.file.KeyValues, format.KeyValue{Key: notes[0], Value: []byte(notes[1])})

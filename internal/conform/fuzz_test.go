@@ -30,7 +30,10 @@ func seedFiles(t testing.TB) (files [][]byte) {
 	} {
 		files = append(files, fileOf(t, batch, options...))
 	}
-	return files
+	times := batchOf(t, `[{"t":-1,"d":"1.5","m":[{"key":"a","value":-719164},{"key":"b"}]},{"d":"-7"}]`,
+		arrowField("t", arrow.FixedWidthTypes.Timestamp_ns), arrowField("d", &arrow.Decimal128Type{Precision: 20, Scale: 1}),
+		arrowField("m", arrow.MapOf(stringType, arrow.FixedWidthTypes.Date32)))
+	return append(files, withNotes(t, fileOf(t, times, zstd), sparkVersionKey, "2.4.8", sparkZoneKey, "UTC"))
 }
 
 // conformAnything must give an InputError that is not a recovered panic, or a valid file.
@@ -58,7 +61,7 @@ func conformAnything(t *testing.T, file []byte) {
 		fieldOf("l", arrayOf(structOf(fieldOf("new", arrayOf(typeOf(delta.Long))), fieldOf("b", typeOf(delta.Boolean))))),
 		fieldOf("i", decimalOf(20, 2)), fieldOf("s", typeOf(delta.String)), fieldOf("p", typeOf(delta.Date)),
 	}
-	for _, target := range []Target{{Schema: own, Incoming: true}, {Schema: evolved}, {Schema: evolved, Deleted: roaring64.BitmapOf(0)}} {
+	for _, target := range []Target{{Schema: own, Incoming: true}, {Schema: own, Deleted: roaring64.BitmapOf(1)}, {Schema: evolved}, {Schema: evolved, Deleted: roaring64.BitmapOf(0)}} {
 		plan, err := NewPlan(footer, target)
 		if failed(err) {
 			continue
@@ -78,6 +81,8 @@ func conformAnything(t *testing.T, file []byte) {
 	}
 }
 
+// Fuzz with -fuzzminimizetime 0. Otherwise each new input is shortened for a minute, in vain, since
+// a file with bytes cut out has no valid offsets.
 func FuzzConform(f *testing.F) {
 	for _, file := range seedFiles(f) {
 		f.Add(file)

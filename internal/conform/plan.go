@@ -106,9 +106,19 @@ func (p *Plan) isUnchanged() bool {
 		}
 	}
 	// Other Delta readers go by the table's schema, so a schema copy in an incoming file does no harm.
-	return p.target.Incoming || !slices.ContainsFunc(file.KeyValues, func(entry format.KeyValue) bool {
-		return entry.Key == "pandas" || entry.Key == "ARROW:schema" && !arrowSchemaAgrees(entry.Value, file.Root)
-	})
+	return p.target.Incoming || !slices.ContainsFunc(file.KeyValues, p.footer.misleads)
+}
+
+// misleads reports whether a metadata entry could make some reader see other columns or types.
+func (f *Footer) misleads(entry format.KeyValue) bool {
+	switch entry.Key {
+	case "ARROW:schema":
+		return !arrowSchemaAgrees(entry.Value, f.file.Root)
+	case sparkSchemaKey: // pyarrow copies it from the file that it read, whatever became of the columns
+		return !f.isFromJava()
+	default:
+		return entry.Key == "pandas" || entry.Key == "geo"
+	}
 }
 
 // sameChildren compares schemas, leaving out the names that make no difference to a reader's types.

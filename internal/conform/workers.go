@@ -67,7 +67,7 @@ func (j job) runInSlot(ctx context.Context) (err error) {
 	defer slots.Release(1)
 	defer recovered(&err)
 	w := idleWorkers.Get().(*worker)
-	if err = j.run(ctx, w); err == nil {
+	if err = j.run(ctx, w); err == nil && cap(w.pages) < 4*spillSize {
 		idleWorkers.Put(w)
 	}
 	return err

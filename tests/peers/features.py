@@ -200,6 +200,24 @@ def writers_mixed_in_either_order(source: Path, served: Path) -> None:
             assert pd.read_parquet(directory).to_dict("list")["struct"] == [{"x": 0}, {"x": 1}]
 
 
+def stale_notes_in_footers(source: Path, served: Path) -> None:
+    """pyarrow carries a file's metadata through any change, and Spark and DuckDB prefer it to the schema."""
+    point = bytes.fromhex("0101" + "00" * 19)
+    rows = ids(0, 1).append_column("shape", [[point]])
+    geo = {
+        "version": "1.0.0",
+        "primary_column": "shape",
+        "columns": {"shape": {"encoding": "WKB", "geometry_types": []}},
+    }
+    table = Table(source).define([ID, field("shape", "binary")])
+    for key, note in [("org.apache.spark.sql.parquet.row.metadata", {"type": "struct", "fields": [ID]}), ("geo", geo)]:
+        table.write(rows.replace_schema_metadata({key: json.dumps(note)}))
+    table.commit()
+    for path in (served / "v0").iterdir():
+        assert select("FROM read_parquet(?)", str(path)).schema.equals(rows.schema, check_metadata=True), path
+        assert not pq.read_metadata(path).metadata, path
+
+
 def footers_answer_queries(source: Path, served: Path) -> None:
     widened = field("n", "long", True, {"delta.typeChanges": [{"fromType": "integer", "toType": "long"}]})
     table = Table(source).define(

@@ -2,6 +2,7 @@ package column
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -27,6 +28,12 @@ func (w *Writer) Intern(value []byte, mayRepeat bool) uint32 {
 		w.rehash(4 * len(w.known))
 	}
 	return uint32(count - 1)
+}
+
+// ExpectDictionary makes room for a dictionary of that many bytes, so that a large one is not moved
+// again and again as it grows.
+func (w *Writer) ExpectDictionary(size int) {
+	w.dictionary.Data = slices.Grow(w.dictionary.Data, max(size-len(w.dictionary.Data), 0))
 }
 
 // slotOf is where the hash table has a value, or the empty slot where it belongs.

@@ -12,6 +12,9 @@ import (
 // batchSize keeps a batch within the processor's cache.
 const batchSize = 4096
 
+// maxDictionaryEntries bounds the four bytes that are kept for each entry, which may itself be a bit.
+const maxDictionaryEntries = format.MaxPageSize / 4
+
 // Reader reads column chunks, one after another, reusing its memory.
 type Reader struct {
 	// Dictionary is the chunk's, once a batch is Indexed.
@@ -30,6 +33,7 @@ type Reader struct {
 	hasDictionary bool
 	started       bool
 	leftInPage    int
+	step          int // entries in a batch of this page
 	leftInChunk   int64
 	rowsLeft      int64
 }
@@ -72,7 +76,7 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 			return nil, err
 		}
 	}
-	n := min(r.leftInPage, batchSize)
+	n := min(r.leftInPage, r.step)
 	r.leftInPage -= n
 	if err := r.readLevels(n); err != nil {
 		return nil, err
@@ -140,11 +144,14 @@ func (r *Reader) nextPage(ctx context.Context) error {
 		return errRowCount
 	}
 	r.leftInPage, r.Encoding = count, header.Encoding
+	// Batches are copied several times on their way, so those of long values are kept to about a page.
+	valueSize := max(len(body)/count, len(r.Dictionary.Data)/max(r.Dictionary.Len(), 1), 1)
+	r.step = min(max(pageBytes/valueSize, 1), batchSize)
 	return r.values.start(r.leaf, header.Encoding, body)
 }
 
 func (r *Reader) readDictionary(header format.PageHeader, body []byte) error {
-	if r.hasDictionary || header.Encoding != format.Plain && header.Encoding != format.PlainDictionary {
+	if r.hasDictionary || header.NumValues > maxDictionaryEntries || header.Encoding != format.Plain && header.Encoding != format.PlainDictionary {
 		return errors.New("it has an invalid dictionary")
 	}
 	if err := r.values.start(r.leaf, format.Plain, body); err != nil {

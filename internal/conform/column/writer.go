@@ -73,11 +73,14 @@ func (w *Writer) Write(b *Batch) error {
 
 // fullness is how many whole pages are pending.
 func (w *Writer) fullness() int {
-	limit := pageEntries
+	limit, byteLimit := pageEntries, pageBytes
 	if w.compression >= Zstd {
 		limit = tightPageEntries
 	}
-	return max(len(w.pending.Def)/limit, len(w.pending.Values.Data)/pageBytes)
+	if w.compression == TightZstd {
+		byteLimit = largePage
+	}
+	return max(len(w.pending.Def)/limit, len(w.pending.Values.Data)/byteLimit)
 }
 
 func (w *Writer) flush() error {
@@ -151,11 +154,17 @@ func (w *Writer) Finish() (format.Chunk, error) {
 	if err := w.flush(); err != nil || w.dictionary.Len() == 0 {
 		return w.chunk, err
 	}
-	w.plain = appendValues(w.plain[:0], &w.dictionary, w.leaf.Physical, format.Plain)
-	w.packed = w.compression.compress(w.packed, w.plain)
+	plain := w.dictionary.Data
+	if w.leaf.Physical == format.Boolean {
+		plain = appendValues(nil, &w.dictionary, format.Boolean, format.Plain)
+	}
+	w.packed = w.compression.compress(w.packed, plain)
 	page := w.finishPage(format.PageHeader{
-		Type: format.DictionaryPage, NumValues: int32(w.dictionary.Len()), UncompressedSize: int32(len(w.plain)),
+		Type: format.DictionaryPage, NumValues: int32(w.dictionary.Len()), UncompressedSize: int32(len(plain)),
 	})
+	if len(plain) > largePage { // too much to keep for the next chunk
+		w.dictionary, w.packed, w.page = Values{}, nil, nil
+	}
 	w.chunk.DictionarySize = int64(len(page))
 	return w.chunk, w.emit(page)
 }
