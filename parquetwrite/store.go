@@ -76,6 +76,9 @@ func (f *fitted) store(ctx context.Context) error {
 	if f.footer.NumRows() == 0 {
 		return nil
 	}
+	if err := f.footer.CheckOwnStart(f.Data); err != nil {
+		return err
+	}
 	recompress := f.tx.table.options.Compression != "" && !f.footer.CompressedWith(s.codec)
 	if len(f.fills) == 0 && !recompress {
 		partition, err := f.checkPartitions(ctx)

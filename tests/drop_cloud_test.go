@@ -105,4 +105,38 @@ func TestDropIsSafeToRepeatAfterAnOutage(t *testing.T) {
 	table.put("stage/job/c", 3)
 	harness.Check(t, table.move("stage/job", "drop/job"))
 	table.want(3, 0, 1, 2, 3)
+
+	// DuckDB writes under another name if the first one is there, and cp -n writes nothing.
+	copyIn := func() error {
+		return libraryTool("duckdb", 1, false).write(table.dropTable, "SELECT 4::BIGINT AS id", "d")
+	}
+	loseTheStore()
+	if copyIn() == nil {
+		t.Error("DuckDB did not hear of an unanswered commit")
+	}
+	proxy.Heal()
+	harness.Check(t, copyIn())
+	table.want(4, 0, 1, 2, 3, 4)
+
+	proxy.Inject(emulator.Fault{Failure: emulator.ServerError, Match: emulator.Request.IsCommit})
+	wantDropErrno(t, "a commit that never arrives", table.try("drop/e", idFile(t, 5)), syscall.EIO)
+	proxy.Heal()
+	table.mustShell(`cp -n "$1" drop/`, savedFile(t, "e", idFile(t, 5)))
+	table.want(5, 0, 1, 2, 3, 4, 5)
+}
+
+func TestFailedSecondRunOfPyarrowIsSafeToRepeat(t *testing.T) {
+	t.Parallel()
+	table := newCloudDropTable(t, emulator.New(t, storage.S3))
+	run := func() error {
+		return libraryTool("write_table", 1, false).write(table.dropTable, "SELECT 1::BIGINT AS id", "a")
+	}
+	harness.Check(t, run())
+	table.bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Deny})
+	if run() == nil {
+		t.Error("a run succeeded with no store")
+	}
+	table.bucket.Proxy.Heal()
+	harness.Check(t, run())
+	table.want(1, 0, 1)
 }

@@ -37,6 +37,7 @@ type modelWriter struct {
 	name   string     // "" once that is gone
 	file   *modelFile // nil once committed
 	failed bool
+	lost   bool // its visible name was taken, which fails the next change
 }
 
 type modelReceipt struct {
@@ -50,6 +51,7 @@ type dropModel struct {
 	random   *rand.Rand
 	files    map[string]*modelFile // in drop/, stage/job/ and rejected/
 	receipts map[string]*modelReceipt
+	spared   map[string]bool // names whose receipt may outlive one unlink, for a while after an error
 	writers  []*modelWriter
 	ids      []int64
 	version  int
@@ -130,7 +132,8 @@ func (m *dropModel) reject(from, as string) {
 // unname takes a name from its bytes, but not from its receipt.
 func (m *dropModel) unname(name string) {
 	if w := m.writerOf(name); w != nil {
-		w.name, w.failed = "", w.file != nil && !w.file.empty() && modelVisible(name)
+		w.lost = w.file != nil && modelVisible(name)
+		w.name, w.failed = "", w.lost && !w.file.empty()
 	}
 	delete(m.files, name)
 }
@@ -167,10 +170,12 @@ func (m *dropModel) open(name string) {
 	w.fd, err = syscall.Open(m.path(name), flags, 0o644)
 	m.did(true, err, "open %s for %v", name, w.file)
 	m.writers = append(m.writers, w)
+	delete(m.spared, name)
 }
 
 func (m *dropModel) write(w *modelWriter) {
 	name, half, content := w.name, m.random.IntN(2), m.bytesOf(1)
+	w.failed = w.failed || w.lost
 	ok := !w.failed && w.file != nil
 	if ok {
 		if w.file.halves[half] {
@@ -184,10 +189,12 @@ func (m *dropModel) write(w *modelWriter) {
 	}
 	bounds := []int{0, len(content) / 2, len(content)}
 	_, err := syscall.Pwrite(w.fd, content[bounds[half]:bounds[half+1]], int64(bounds[half]))
+	m.spared[name] = m.spared[name] || !ok
 	m.did(ok, err, "write half %d of %q", half, name)
 }
 
 func (m *dropModel) truncate(w *modelWriter) {
+	w.failed = w.failed || w.lost
 	ok := !w.failed && (w.file != nil || w.name != "")
 	if ok {
 		if w.file = m.newFile(); w.name != "" {
@@ -211,6 +218,7 @@ func (m *dropModel) close(w *modelWriter, last bool) {
 	} else {
 		fd, _ = syscall.Dup(fd)
 	}
+	m.spared[name] = m.spared[name] || !ok
 	m.did(ok, syscall.Close(fd), "close %q, last: %t", name, last)
 }
 
@@ -234,6 +242,10 @@ func (m *dropModel) unlink(name string) {
 	m.unname(name)
 	delete(m.receipts, name)
 	m.did(ok, syscall.Unlink(m.path(name)), "unlink %s", name)
+	if m.spared[name] && m.receipt(name) != "" {
+		m.did(true, syscall.Unlink(m.path(name)), "unlink the receipt of %s", name)
+	}
+	delete(m.spared, name)
 }
 
 func (m *dropModel) moveJob(area string) {
@@ -320,7 +332,7 @@ func TestDropDirectoriesMatchModel(t *testing.T) { runDropModel(t, 1, 1000) }
 func runDropModel(t *testing.T, seed uint64, steps int) {
 	m := &dropModel{
 		dropTable: newDropTable(t), random: rand.New(rand.NewPCG(seed, 0)), ids: []int64{0},
-		files: map[string]*modelFile{}, receipts: map[string]*modelReceipt{},
+		files: map[string]*modelFile{}, receipts: map[string]*modelReceipt{}, spared: map[string]bool{},
 	}
 	harness.Check(t, os.Mkdir(m.path("stage/job"), 0o755))
 	t.Cleanup(func() {

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
 
@@ -187,7 +188,10 @@ func (s *stager) spool(input parquetwrite.Input, fill func(io.Writer) error) (pa
 	s.files = append(s.files, file)
 	s.mu.Unlock()
 	out := &countingWriter{Writer: file, advance: s.advance}
-	if err := cmp.Or(os.Remove(file.Name()), fill(out)); err != nil {
+	err = cmp.Or(os.Remove(file.Name()), fill(out))
+	if bad, ok := errors.AsType[*conform.InputError](err); ok {
+		return input, &parquetwrite.RefusedError{Input: input.Name, Cause: bad.Cause, Remedy: bad.Remedy}
+	} else if err != nil {
 		return input, fmt.Errorf("%s: %w", input.Name, err)
 	}
 	input.Data, input.Size = file, out.written

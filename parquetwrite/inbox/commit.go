@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -161,8 +163,11 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 // inspect fills in a parcel from its file.
 func (s *section) inspect(file *parcel, isJob bool) (parquetwrite.Input, error) {
 	input := parquetwrite.Input{Name: file.To.inputName(), Partition: file.To.partition()}
-	if len(input.Partition) == 0 && file.From.Area() != Drop && !isJob {
-		input.Partition = file.From.partition() // or `mv rejected/day=17/a drop/` would lose the day
+	if file.From.Area() != Drop && !isJob { // or `mv rejected/day=17/a drop/` would lose the day
+		kept := slices.DeleteFunc(file.From.partition(), func(old parquetwrite.DirValue) bool {
+			return slices.ContainsFunc(input.Partition, func(given parquetwrite.DirValue) bool { return strings.EqualFold(given.Column, old.Column) })
+		})
+		input.Partition = append(kept, input.Partition...)
 	}
 	name := s.b.onDisk(file.From)
 	info, err := os.Lstat(name)

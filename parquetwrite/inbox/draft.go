@@ -47,6 +47,7 @@ type draft struct {
 	hasher  *xxh3.Hasher  // of the whole file, unless it was written out of order
 	changed bool          // since it was opened, staged or committed
 	failure syscall.Errno // what every later write and close gets
+	removed bool          // it lost a visible name, so nothing written to it can be committed
 	told    bool          // its writer knows that it is unfinished
 }
 
@@ -183,6 +184,9 @@ func (d *draft) footer() (*conform.Footer, error) {
 
 func readFooter(file *os.File, size int64) (*conform.Footer, error) {
 	footer, err := conform.ReadFooter(file, size)
+	if err == nil {
+		err = footer.CheckOwnStart(file)
+	}
 	if bad, ok := errors.AsType[*conform.InputError](err); ok {
 		return nil, &parquetwrite.RefusedError{Cause: bad.Cause, Remedy: bad.Remedy}
 	}

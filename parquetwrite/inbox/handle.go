@@ -16,7 +16,10 @@ type Handle struct {
 	opener Caller
 	reader *os.File // for a read-only open of a file that is not a receipt
 	draft  *draft   // for an open for writing
-	wrote  bool     // bytes that are not committed yet; guarded by the draft's lock
+
+	// These are guarded by the draft's lock.
+	wrote     bool // bytes that are not committed yet
+	overtaken bool // its program has begun the file again through another handle
 }
 
 // Open honours the access mode, O_CREAT, O_EXCL and O_TRUNC.
@@ -55,6 +58,7 @@ func (s *section) open(h *Handle, p Path, flags int) error {
 	if err := s.b.undoRemoval(p, flags, h.opener); err != nil {
 		return err
 	}
+	delete(s.b.failures, p)
 	d := s.draft(p)
 	if d != nil && d.failure != 0 {
 		s.b.forget(d) // it is about to be released, and must not fail the next writer
@@ -119,9 +123,9 @@ func (h *Handle) ReadAt(data []byte, offset int64) (int, error) {
 	return n, outcome(err)
 }
 
-// edit runs a change once no other program has unfinished work in the file: their bytes would mix,
-// and both would be told that theirs were committed.
-func (h *Handle) edit(change func(*draft) error) error {
+// edit runs a change once no rival has unfinished work in the file: their bytes would mix, and both
+// would be told that theirs were committed.
+func (h *Handle) edit(isRival func(*Handle) bool, change func(*draft) error) (err error) {
 	d := h.draft
 	if d == nil {
 		return syscall.EBADF
@@ -129,13 +133,17 @@ func (h *Handle) edit(change func(*draft) error) error {
 	d.mu.Lock()
 	p := d.path
 	d.mu.Unlock()
+	defer func() { d.b.noteFailure(p, h.opener, err) }()
 	return whileBusy(p, func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if d.failure != 0 {
-			return d.failure
+		if d.removed {
+			d.failure = syscall.ESTALE
 		}
-		if d.path.visible() && slices.ContainsFunc(d.handles, h.isRival) {
+		if errno := h.failure(); errno != 0 {
+			return errno
+		}
+		if d.path.visible() && slices.ContainsFunc(d.handles, isRival) {
 			return errBusy
 		}
 		d.stopExpectingRelease()
@@ -143,7 +151,16 @@ func (h *Handle) edit(change func(*draft) error) error {
 	})
 }
 
-func (h *Handle) isRival(other *Handle) bool {
+func (h *Handle) failure() syscall.Errno {
+	if h.overtaken {
+		return syscall.ESTALE
+	}
+	return h.draft.failure
+}
+
+func (h *Handle) isOtherWriter(other *Handle) bool { return other.wrote && other != h }
+
+func (h *Handle) isOtherProgram(other *Handle) bool {
 	return other.wrote && other.opener.Process != h.opener.Process
 }
 
@@ -153,7 +170,7 @@ func errReceipt(p Path) error {
 
 // WriteAt fails if it shows that a visible file cannot be committed.
 func (h *Handle) WriteAt(data []byte, offset int64) error {
-	return h.edit(func(d *draft) error {
+	return h.edit(h.isOtherWriter, func(d *draft) error {
 		if d.file == nil {
 			return errReceipt(d.path)
 		}
@@ -162,10 +179,13 @@ func (h *Handle) WriteAt(data []byte, offset int64) error {
 	})
 }
 
-// Truncate to nothing is how a receipt becomes a new drop.
+// Truncate to nothing is how a receipt becomes a new drop, and how a program begins a file again.
 func (h *Handle) Truncate(size int64) error {
-	return h.edit(func(d *draft) error {
+	return h.edit(h.isOtherProgram, func(d *draft) error {
 		if d.file == nil {
+			if size != 0 && size == d.size {
+				return nil // rsync --inplace ends with this, and its last write may have committed the file
+			}
 			if size != 0 || d.path == "" {
 				return errReceipt(d.path)
 			}
@@ -173,14 +193,17 @@ func (h *Handle) Truncate(size int64) error {
 				return err
 			}
 		}
-		h.wrote = h.wrote && size > 0
+		for _, other := range d.handles {
+			other.overtaken = other.overtaken || size == 0 && d.path.visible() && h.isOtherWriter(other)
+			other.wrote = other.wrote && size > 0
+		}
 		return d.resize(size)
 	})
 }
 
 // Allocate is fallocate(2). A range that is punched or zeroed counts as written.
 func (h *Handle) Allocate(offset, length int64, mode uint32) error {
-	return h.edit(func(d *draft) error {
+	return h.edit(h.isOtherWriter, func(d *draft) error {
 		if d.file == nil {
 			return errReceipt(d.path)
 		}
@@ -207,8 +230,8 @@ func (h *Handle) Sync() error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.failure != 0 {
-		return d.failure
+	if errno := h.failure(); errno != 0 {
+		return errno
 	}
 	return d.sync()
 }
@@ -229,16 +252,18 @@ func (d *draft) sync() error {
 
 // Flush is one close of a descriptor, of which a handle may see many, also from its opener's children.
 // It commits a finished, visible file. The caller's process is asked for only if it matters.
-func (h *Handle) Flush(process func() uint32) error {
+func (h *Handle) Flush(process func() uint32) (err error) {
 	d := h.draft
 	if d == nil {
 		return nil
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	p := d.path
+	defer func() { d.b.noteFailure(p, h.opener, err) }()
 	switch {
-	case d.failure != 0:
-		return d.failure
+	case h.failure() != 0:
+		return h.failure()
 	case d.path.Area() == Drop && d.path.name() == successName:
 		return d.finishJob()
 	case !d.changed:

@@ -33,6 +33,7 @@ type Inbox struct {
 
 	mu       sync.Mutex // see section
 	drafts   map[Path]*draft
+	failures map[Path]failedWrite
 	removals []removal // the last of each of a few programs
 }
 
@@ -75,10 +76,22 @@ func (b *Inbox) Stat(p Path) (Entry, error) {
 	b.recover()
 	b.awaitRelease()
 	entry, err := b.entry(p)
-	if entry.IsReceipt && b.expireReceiptsLazily(entry.Version) {
+	if entry.IsReceipt && b.expireReceiptsLazily(entry.Version) || !entry.IsReceipt && !entry.IsDir && entry.Size > 0 && b.settleName(p) {
 		entry, err = b.entry(p)
 	}
 	return entry, outcome(err)
+}
+
+// settleName ends the doubt about a visible file that nobody here is writing, since programs take a
+// name for a commit: cp -n would skip the file, and DuckDB would repeat it under another name.
+func (b *Inbox) settleName(p Path) (mayHaveChanged bool) {
+	if !p.visible() {
+		return false
+	}
+	b.mu.Lock()
+	isOpen := b.drafts[p] != nil
+	b.mu.Unlock()
+	return !isOpen && b.inSection(nil, func(*section) error { return nil }, p) == nil
 }
 
 // entry looks at the bytes first, because a commit removes them only after it has made the receipt.
@@ -179,7 +192,7 @@ func (b *Inbox) Remove(p Path, caller Caller) error {
 		if err == nil {
 			err = s.checkReplaceable(p, entry)
 		}
-		if err == nil && p.Area() == Drop {
+		if err == nil && p.Area() == Drop && !b.takeFailure(p, caller) {
 			b.noteRemoval(p, entry, caller)
 			err = os.RemoveAll(b.receiptOnDisk(p))
 		}

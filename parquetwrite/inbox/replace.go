@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -22,7 +23,30 @@ const (
 	removalPatience = 5 * time.Second
 )
 
-// takeRemoval needs the inbox's mutex, as do the others here.
+// failedWrite is a program that has just been given an error for a name. pyarrow then removes the
+// name to clean up. That must spare the receipt of an earlier run, or the next would add the rows again.
+type failedWrite struct {
+	process uint32
+	until   time.Time
+}
+
+func (b *Inbox) noteFailure(p Path, caller Caller, err error) {
+	if err == nil || !p.visible() {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.failures, func(_ Path, f failedWrite) bool { return time.Now().After(f.until) })
+	b.failures[p] = failedWrite{caller.Process, time.Now().Add(removalPatience)}
+}
+
+// takeFailure needs the inbox's mutex, as do those below.
+func (b *Inbox) takeFailure(p Path, caller Caller) bool {
+	f := b.failures[p]
+	delete(b.failures, p)
+	return f.process == caller.Process && time.Now().Before(f.until)
+}
+
 func (b *Inbox) takeRemoval(caller Caller) (taken removal) {
 	b.removals = slices.DeleteFunc(b.removals, func(r removal) bool {
 		if r.process == caller.Process {

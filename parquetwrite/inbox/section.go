@@ -126,7 +126,7 @@ func (s *section) checkNotOpenElsewhere(p Path) error {
 // orphan tells the writers of a file that its name is gone. It needs the inbox's mutex.
 func (s *section) orphan(p Path) {
 	if d := s.draft(p); d != nil {
-		if d.changed && d.size > 0 && p.visible() {
+		if d.removed = d.file != nil && p.visible(); d.removed && d.changed && d.size > 0 {
 			d.failure = syscall.ESTALE
 		}
 		s.b.forget(d)

@@ -85,7 +85,7 @@ func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64)) 
 		sum := sha256.Sum256([]byte(location))
 		b = &Inbox{
 			state: s, location: location, dir: filepath.Join(s.tables, hex.EncodeToString(sum[:16])),
-			table: table, committed: committed, drafts: map[Path]*draft{},
+			table: table, committed: committed, drafts: map[Path]*draft{}, failures: map[Path]failedWrite{},
 		}
 		s.inboxes[location] = b
 	}

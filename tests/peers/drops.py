@@ -56,6 +56,16 @@ def write_mapped(source: str, target: str) -> None:
             mapped[:] = data
 
 
+def write_as_value(source: str, target: str) -> None:
+    with open(source, "rb") as original:
+        pq.write_table(pa.table({"content": [original.read()]}), target, compression="none")
+
+
+def write_indexed(ids: list[int], target: str) -> None:
+    frame = pa.table({"id": ids, "value": ids}).to_pandas().set_index("id")
+    (frame.to_feather if target.endswith(".feather") else frame.to_parquet)(target)
+
+
 def close_under_signals(source: str, target: str) -> float:
     """Return the seconds that close took, with a timer signal every 5 ms. EINTR would go unnoticed in Python."""
     descriptor = os.open(target, os.O_WRONLY | os.O_CREAT)
