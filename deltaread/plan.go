@@ -19,11 +19,18 @@ type plan struct {
 }
 
 // Starting from an older version in memory is often cheaper than reading a checkpoint. The costs are
-// in bytes of file.
+// in bytes of file. A small checkpoint is always read, so that a log pieced together by hand, whose
+// checkpoint and commits disagree, reads the same in any order.
 const (
-	stepCost       = 64 << 10
-	checkpointCost = 256 << 10
+	stepCost        = 64 << 10
+	checkpointCost  = 256 << 10
+	smallCheckpoint = 256 << 10
 )
+
+// isSmall is false for a checkpoint with a UUID in its name, whose files may be in sidecars of any size.
+func (c checkpoint) isSmall() bool {
+	return c.size() <= smallCheckpoint && (c[0].Parts > 0 || c[0].listedName == delta.CheckpointName(c.version()))
+}
 
 // plan walks back from a version to the cheapest start. It avoids the files that usable rejects.
 func (v *Versions) plan(version int64, inMemory func(int64) bool, usable func(id uint64) bool) (plan, bool) {
@@ -36,6 +43,9 @@ func (v *Versions) plan(version int64, inMemory func(int64) bool, usable func(id
 			candidates := v.checkpointsAt(at)
 			if i := slices.IndexFunc(candidates, func(c checkpoint) bool { return usable(c.id()) }); i >= 0 {
 				nearest, budget = plan{v, at, candidates[i], steps}, candidates[i].size()+checkpointCost
+				if candidates[i].isSmall() {
+					budget = 0
+				}
 			}
 		}
 		step, ok := v.stepTo(at, inMemory, usable)

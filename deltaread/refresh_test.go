@@ -1,6 +1,7 @@
 package deltaread_test
 
 import (
+	"crypto/sha512"
 	"errors"
 	"fmt"
 	"os"
@@ -55,6 +56,11 @@ func TestUnchangedLogIsNotListed(t *testing.T) {
 
 func TestNewCommitIsAllThatIsRead(t *testing.T) {
 	forShortAndLongLogs(t, func(t *testing.T, table *logtest.Table, log *reader) {
+		var many []string // for a checkpoint that is not small
+		for i := range 6000 {
+			many = append(many, logtest.Add(fmt.Sprintf("%x", sha512.Sum512(fmt.Append(nil, i)))))
+		}
+		table.Commit(many...)
 		before, epoch := log.latest(), log.refresh().Epoch()
 		table.Append(1)
 		writeCheckpoint(t, table.Dir, table.Next-1)
@@ -88,6 +94,18 @@ func TestGapIsNeverAnOlderVersion(t *testing.T) {
 			t.Errorf("the mended log has %d files", state.Len())
 		}
 	})
+}
+
+func TestCheckpointWinsOverCommitsWhateverWasReadBefore(t *testing.T) {
+	table := logtest.New(t).Create(logtest.Add("a")).Append(1)
+	writeCheckpoint(t, table.Dir, 1)
+	table.Write(delta.CommitName(1), logtest.Add("other")+"\n"+logtest.Metadata(map[string]string{"other": "true"}))
+	versions := open(t, table.Dir).refresh()
+	stateOf(t, versions, 0)
+	state := stateOf(t, versions, 1)
+	if wantPaths(t, state, "a", "f1"); state.Enabled("other") {
+		t.Error("the metadata is the commit's")
+	}
 }
 
 func TestWideGapIsNeverAnOlderVersion(t *testing.T) {

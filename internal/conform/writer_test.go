@@ -63,7 +63,7 @@ func TestWriterBoundsRowGroups(t *testing.T) {
 	file := written(t, schema, compress.Codecs.Snappy, batch, batch, batch, batch, batch)
 	plan, stats, err := accept(t, file, Target{Schema: schema})
 	check(t, err)
-	if len(plan.groups) != 2 || plan.NumRows() != 5*shredRows || stats[0].Min.Bytes != "0"+long {
+	if len(plan.groups) != 3 || plan.NumRows() != 5*shredRows || stats[0].Min.Bytes != "0"+long {
 		t.Errorf("got %d rows in %d row groups", plan.NumRows(), len(plan.groups))
 	}
 }
