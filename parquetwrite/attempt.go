@@ -16,6 +16,9 @@ import (
 
 const maxUnsettledTries = 5
 
+// unsettledPatience ends those tries early on a store that hangs, since nothing interrupts a close.
+var unsettledPatience = 15 * time.Second
+
 // attempt tries for one version.
 func (tx *Transaction) attempt(ctx context.Context, operation Operation, versions *deltaread.Versions, base *deltaread.Header, version int64) (won bool, err error) {
 	entry, err := tx.entry(ctx, operation, versions, base, version)
@@ -91,6 +94,7 @@ func unknownOutcome(version int64, cause error) error {
 // claim creates a log entry. A request that went unanswered may still take effect, so it repeats
 // the same one until the version has an owner, and then reads who that is.
 func (t *Table) claim(ctx context.Context, version int64, id string, entry []byte) (won bool, err error) {
+	start := time.Now()
 	for try := 0; ; try++ {
 		err := t.stores.Create(ctx, t.entryLocation(version), bytes.NewReader(entry), int64(len(entry)))
 		if err == nil {
@@ -107,7 +111,7 @@ func (t *Table) claim(ctx context.Context, version int64, id string, entry []byt
 		if errors.Is(err, fs.ErrExist) {
 			err = readErr
 		}
-		if try+1 == maxUnsettledTries || pause(ctx, 100*time.Millisecond<<try) != nil {
+		if try+1 == maxUnsettledTries || time.Since(start) > unsettledPatience || pause(ctx, 100*time.Millisecond<<try) != nil {
 			return false, unknownOutcome(version, err)
 		}
 	}

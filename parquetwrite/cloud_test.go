@@ -3,6 +3,7 @@ package parquetwrite
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -53,6 +54,20 @@ func TestOutcomesOnAFaultyStore(t *testing.T) {
 		want(t, "version of the repeat", f.write(Write{ID: "drop", Attempted: new(int64(2))}, ids(2)).Version, 2)
 		f.wantRows(`{"id":0}`, `{"id":1}`, `{"id":2}`)
 	})
+}
+
+func TestCommitThatHangsIsNotSentAgainAndAgain(t *testing.T) {
+	defer func(usual time.Duration) { unsettledPatience = usual }(unsettledPatience)
+	unsettledPatience = time.Second
+	bucket := emulator.New(t, storage.GCS)
+	f := cloudFixture(t, bucket)
+	bucket.Proxy.Reset()
+	bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Stall, Match: emulator.Request.IsCommit})
+	defer bucket.Proxy.Heal()
+	_, err := f.try(Write{}, ids(1))
+	want(t, fmt.Sprint("unknown: ", err), errors.Is(err, storage.ErrUnknownOutcome), true)
+	sent := slices.DeleteFunc(bucket.Proxy.Requests(), func(r emulator.Request) bool { return !r.IsCommit() })
+	want(t, fmt.Sprint(len(sent), " requests are few"), len(sent) < maxUnsettledTries, true)
 }
 
 func TestAppendCostsTheSameRequestsWhateverTheHistory(t *testing.T) {
