@@ -3,7 +3,6 @@ package fusefs
 import (
 	"context"
 	"iter"
-	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -24,11 +23,11 @@ type lister interface {
 type listing struct {
 	dir     lister
 	entries entries
-	next    func() (fuse.DirEntry, bool)
-	stop    func()
-	// What next gave last, from the offset recentStart on, so that a short seek back is cheap.
-	recent              []fuse.DirEntry
-	recentStart, offset uint64
+	batches <-chan []fuse.DirEntry
+	stop    context.CancelFunc
+	// The last two batches, so that a short seek back is cheap, and the offset of the second.
+	previous, current    []fuse.DirEntry
+	currentStart, offset uint64
 	// If set, it counts the directory's lookups, and attributes go out with the names once it rises.
 	lookups       *atomic.Uint64
 	lookupsAtOpen uint64
@@ -56,39 +55,64 @@ func openListing(dir lister, lookups *atomic.Uint64) (fs.FileHandle, uint32, sys
 	return l, 0, 0
 }
 
+// batchSize is the most entries that fit the C library's buffer.
+const batchSize = 1024
+
+// rewind makes the names in the background, while the kernel and the caller take the earlier ones.
 func (l *listing) rewind() {
 	l.stop()
-	l.recent, l.recentStart, l.offset = nil, 0, 0
 	self := l.dir.EmbeddedInode()
 	_, parent := self.Parent()
 	if parent == nil {
 		parent = self
 	}
-	l.next, l.stop = iter.Pull(func(yield func(fuse.DirEntry) bool) {
-		if yield(fuse.DirEntry{Name: ".", Mode: syscall.S_IFDIR, Ino: self.StableAttr().Ino}) &&
-			yield(fuse.DirEntry{Name: "..", Mode: syscall.S_IFDIR, Ino: parent.StableAttr().Ino}) {
-			l.entries(yield)
+	batch := []fuse.DirEntry{
+		{Name: ".", Mode: syscall.S_IFDIR, Ino: self.StableAttr().Ino},
+		{Name: "..", Mode: syscall.S_IFDIR, Ino: parent.StableAttr().Ino},
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	all, batches := l.entries, make(chan []fuse.DirEntry, 2)
+	l.batches, l.stop = batches, stop
+	l.previous, l.current, l.currentStart, l.offset = nil, nil, 0, 0
+	go func() {
+		defer close(batches)
+		send := func() bool {
+			select {
+			case batches <- batch:
+				return true
+			case <-ctx.Done():
+				return false
+			}
 		}
-	})
+		for entry := range all {
+			if len(batch) == batchSize {
+				if !send() {
+					return
+				}
+				batch = make([]fuse.DirEntry, 0, batchSize)
+			}
+			batch = append(batch, entry)
+		}
+		send()
+	}()
 }
 
-// minRecent is the most entries that fit the C library's buffer.
-const minRecent = 1024
-
 func (l *listing) Readdirent(context.Context) (*fuse.DirEntry, syscall.Errno) {
-	for l.offset >= l.recentStart+uint64(len(l.recent)) {
-		entry, ok := l.next()
+	for l.offset >= l.currentStart+uint64(len(l.current)) {
+		batch, ok := <-l.batches
 		if !ok {
 			return nil, 0
 		}
-		if len(l.recent) == 2*minRecent {
-			l.recent, l.recentStart = slices.Delete(l.recent, 0, minRecent), l.recentStart+minRecent
-		}
-		l.recent = append(l.recent, entry)
+		l.previous, l.current, l.currentStart = l.current, batch, l.currentStart+uint64(len(l.current))
 	}
-	entry := l.recent[l.offset-l.recentStart]
+	batch, start := l.current, l.currentStart
+	if l.offset < start {
+		batch, start = l.previous, start-uint64(len(l.previous))
+	}
+	entry := &batch[l.offset-start]
 	l.offset++
-	return &entry, 0
+	entry.Off = l.offset
+	return entry, 0
 }
 
 func (l *listing) Seekdir(_ context.Context, offset uint64) syscall.Errno {
@@ -99,7 +123,7 @@ func (l *listing) Seekdir(_ context.Context, offset uint64) syscall.Errno {
 		}
 		l.entries = all
 	}
-	if offset == 0 || offset < l.recentStart {
+	if offset == 0 || offset < l.currentStart-uint64(len(l.previous)) {
 		l.rewind()
 	}
 	l.offset = offset

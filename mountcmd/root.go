@@ -15,7 +15,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const heapFloor = 24 << 20
+const (
+	heapFloor = 48 << 20
+	// A large heap is file lists, which hold no pointers, so collecting it sooner costs little.
+	gcPercent = 50
+)
 
 // Main runs the command that args name, and returns the exit status.
 func Main(args []string) int {
@@ -28,6 +32,9 @@ func Main(args []string) int {
 	// The collector paces itself by the live heap, so a small one is collected all the time. This is
 	// never touched, and costs only the garbage that it makes room for.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 
 	root := NewRootCommand()
 	if strings.HasPrefix(filepath.Base(args[0]), "mount.") {

@@ -75,8 +75,10 @@ func baseName(logPath string) string {
 		logPath, _, _ = strings.Cut(storage.Redact(logPath), "?") // a query may hold a signature
 	}
 	base := logPath[strings.LastIndexByte(logPath, '/')+1:]
-	if decoded, err := url.PathUnescape(base); err == nil && utf8.ValidString(decoded) {
-		base = decoded
+	if strings.Contains(base, "%") { // far quicker than PathUnescape's own scan
+		if decoded, err := url.PathUnescape(base); err == nil && utf8.ValidString(decoded) {
+			base = decoded
+		}
 	}
 	return delta.EscapeHive(strings.TrimSuffix(base, extension))
 }

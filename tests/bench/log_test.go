@@ -3,10 +3,7 @@
 package bench
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"os"
-	"strconv"
 	"testing"
 
 	"github.com/deltamount/deltamount/tests/harness"
@@ -25,24 +22,11 @@ func compareListing(t *testing.T, job, table string, versions []int, target floa
 		daemon := newDaemon(t, table)
 		return finish(t, daemon, timed(func() string {
 			daemon.Start()
-			total := 0
-			for _, version := range versions {
-				total += countNames(t, daemon.Path(fmt.Sprint("v", version)))
-			}
-			return strconv.Itoa(total)
+			return harness.MustCall[string](t, "bench_scan.count_names", args{"path": daemon.Dir, "versions": versions})
 		}))
 	}, peer{deltalakeName, target, func() result {
 		return deltalake(t, "list_files", args{"path": table, "versions": versions})
 	}})
-}
-
-func countNames(t *testing.T, path string) int {
-	dir, err := os.Open(path)
-	harness.Check(t, err)
-	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
-	harness.Check(t, err)
-	return len(names)
 }
 
 func TestListManyFiles(t *testing.T) {

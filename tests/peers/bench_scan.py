@@ -1,5 +1,6 @@
 """Timed reads for the benchmark. Each returns its seconds, and an answer that must agree with the others'."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -60,6 +61,10 @@ SCANNERS: dict[str, Callable[[list[str]], object]] = {
 def scan(reader: str, path: str, pattern: str) -> Timing:
     """List the files, then read them whole."""
     return timed(lambda: SCANNERS[reader](sorted(str(file) for file in Path(path).glob(pattern))))
+
+
+def count_names(path: str, versions: list[int]) -> str:
+    return str(sum(len(os.listdir(f"{path}/v{version}")) for version in versions))
 
 
 def polars_delta(path: str, storage: dict[str, str]) -> Timing:
