@@ -179,7 +179,10 @@ func TestFilesStayInReachWhileTheStoreFails(t *testing.T) {
 	file := onlyFileIn(t, mount.Path("team", "t", "latest"))
 	bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Deny})
 	for _, dir := range []string{"team", "team/t", "team/t/latest"} {
-		_ = os.Mkdir(mount.Path(dir), 0o755) // the kernel looks the name up again, as it does when a name expires
+		// For mkdir the kernel looks a name up again, as it does for any call once the name has expired.
+		if err := os.Mkdir(mount.Path(dir), 0o755); !errors.Is(err, fs.ErrExist) {
+			t.Errorf("a new lookup of %s: %v", dir, err)
+		}
 		if _, err := os.Stat(file); err != nil {
 			t.Errorf("after a new lookup of %s: %v", dir, err)
 		}
