@@ -44,7 +44,7 @@ func (tx *Transaction) upload(ctx context.Context, kind *fileKind, partition del
 	tx.mu.Lock()
 	tx.stored = append(tx.stored, at)
 	tx.mu.Unlock()
-	switch err := tx.table.stores.Create(ctx, at, data, size); {
+	switch err := tx.table.stores.CreateUnreferenced(ctx, at, data, size); {
 	case errors.Is(err, storage.ErrUnknownOutcome):
 		// Only the outcome of a log entry is the outcome of a write.
 		return delta.Add{}, fmt.Errorf("storing a data file: %s", err.Error())

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/deltamount/deltamount/internal/step"
@@ -22,16 +23,26 @@ const temporaryPrefix = ".deltamount-tmp-"
 // copyChunk is how much is copied before the disk is asked to start on it.
 const copyChunk = 8 << 20
 
+// naming is how a draft gets its name.
+type naming uint8
+
+const (
+	exclusive    naming = iota
+	replacing           // over any file that has the name
+	unreferenced        // like exclusive, but before it is durable, so that one sync covers bytes and link
+)
+
 func (s *localStore) create(ctx context.Context, key string, body io.ReaderAt, size int64) error {
-	return s.publish(ctx, key, body, size, false)
+	return s.publish(ctx, key, body, size, exclusive)
 }
 
 func (s *localStore) replace(ctx context.Context, key string, body []byte) error {
-	return s.publish(ctx, key, bytes.NewReader(body), int64(len(body)), true)
+	return s.publish(ctx, key, bytes.NewReader(body), int64(len(body)), replacing)
 }
 
-// publish names a file only once its bytes are durable, so that no crash shows part of it.
-func (s *localStore) publish(ctx context.Context, key string, body io.ReaderAt, size int64, overwrite bool) error {
+// publish names a file that readers look for only once its bytes are durable, so that no crash shows
+// part of it.
+func (s *localStore) publish(ctx context.Context, key string, body io.ReaderAt, size int64, how naming) error {
 	dir, err := s.makeDir(path.Dir(key))
 	if err != nil {
 		return err
@@ -45,10 +56,15 @@ func (s *localStore) publish(ctx context.Context, key string, body io.ReaderAt, 
 	if err := draft.fill(ctx, body, size); err != nil {
 		return err
 	}
+	if how != unreferenced {
+		if err := draft.sync(); err != nil {
+			return err
+		}
+	}
 	if err := step.Reach("storage.link"); err != nil {
 		return err
 	}
-	if err := draft.link(path.Base(key), overwrite); errors.Is(err, unix.EIO) || errors.Is(err, unix.ETIMEDOUT) {
+	if err := draft.link(path.Base(key), how == replacing); errors.Is(err, unix.EIO) || errors.Is(err, unix.ETIMEDOUT) {
 		return unknownOutcome(err) // a network file system may have lost only the reply
 	} else if err != nil {
 		return err
@@ -63,13 +79,14 @@ func (s *localStore) syncName(draft *draft, key string) error {
 	if err := step.Reach("storage.sync-name"); err != nil {
 		return err
 	}
-	if draft.beganUnnamed {
-		// The file was synced with no links, and without a journal syncing the directory leaves it so.
-		if err := draft.file.Sync(); err != nil {
-			return err
-		}
+	// Neither sync needs the other, so the disk gets both at once.
+	var directory errgroup.Group
+	directory.Go(func() error { return syncDir(draft.dir) })
+	var err error
+	if !draft.durable {
+		err = draft.sync()
 	}
-	if err := syncDir(draft.dir); err != nil {
+	if err := errors.Join(err, directory.Wait()); err != nil {
 		return err
 	}
 	// A directory above may have just been made by a write that has not synced it yet.
@@ -131,10 +148,10 @@ func (s *localStore) makeDir(name string) (int, error) {
 
 // draft is a file that readers cannot see yet.
 type draft struct {
-	file         *os.File
-	dir          int
-	name         string // empty while it has no name, so that a crash cannot leave it behind
-	beganUnnamed bool
+	file    *os.File
+	dir     int
+	name    string // empty while it has no name, so that a crash cannot leave it behind
+	durable bool   // its bytes, and that it has a link
 }
 
 func newDraft(dir int, key string) (*draft, error) {
@@ -142,7 +159,7 @@ func newDraft(dir int, key string) (*draft, error) {
 	if err != nil {
 		return newNamedDraft(dir, key)
 	}
-	return &draft{file: os.NewFile(uintptr(fd), key), dir: dir, beganUnnamed: true}, nil
+	return &draft{file: os.NewFile(uintptr(fd), key), dir: dir}, nil
 }
 
 func newNamedDraft(dir int, key string) (*draft, error) {
@@ -170,6 +187,12 @@ func (d *draft) fill(ctx context.Context, body io.ReaderAt, size int64) error {
 			_ = unix.SyncFileRange(int(d.file.Fd()), offset, copyChunk, unix.SYNC_FILE_RANGE_WRITE)
 		}
 	}
+	return nil
+}
+
+func (d *draft) sync() error {
+	// A file that is synced with no links stays so, without a journal, when only its directory is synced.
+	d.durable = d.name != ""
 	return d.file.Sync()
 }
 

@@ -131,6 +131,17 @@ func (r *Router) Create(ctx context.Context, at Location, body io.ReaderAt, size
 	return r.run("create", at, size, func(s store) error { return s.create(ctx, at.Key, body, size) })
 }
 
+// CreateUnreferenced is Create for an object that nobody reads until a later write names it. A power
+// cut before it returns may leave part of a local file, which saves a sync.
+func (r *Router) CreateUnreferenced(ctx context.Context, at Location, body io.ReaderAt, size int64) error {
+	return r.run("create", at, size, func(s store) error {
+		if local, ok := s.(*localStore); ok {
+			return local.publish(ctx, at.Key, body, size, unreferenced)
+		}
+		return s.create(ctx, at.Key, body, size)
+	})
+}
+
 // CheckAtomicCreate fails with ErrNotAtomic if the store that holds a table ignores the condition of
 // Create. It asks each bucket once, with a small object that it then removes.
 func (r *Router) CheckAtomicCreate(ctx context.Context, table Location) error {

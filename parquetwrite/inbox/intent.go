@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
@@ -54,13 +56,14 @@ func (i *intent) record(batch *batch, since int64) error {
 	if err == nil {
 		err = i.append(batch)
 	}
-	if err == nil {
-		err = i.file.Sync()
+	if err != nil {
+		return err
 	}
-	if err == nil && isNew {
-		err = syncPath(i.b.onDisk(intentsDir))
+	var name errgroup.Group
+	if isNew {
+		name.Go(func() error { return syncPath(i.b.onDisk(intentsDir)) })
 	}
-	return err
+	return errors.Join(i.file.Sync(), name.Wait())
 }
 
 func (i *intent) remove(batch *batch) error {
