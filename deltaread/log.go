@@ -12,10 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/deltamount/deltamount/deltaread/internal/columnar"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -184,18 +183,8 @@ func (l *Log) inParallel(ctx context.Context, count int, job func(ctx context.Co
 	if l.root.IsLocal() {
 		workers = runtime.GOMAXPROCS(0)
 	}
-	var taken atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	for range min(workers, count) {
-		group.Go(func() (err error) {
-			defer columnar.Recover(&err)
-			for i := taken.Add(1) - 1; i < int64(count) && err == nil; i = taken.Add(1) - 1 {
-				if err = ctx.Err(); err == nil {
-					err = job(ctx, int(i))
-				}
-			}
-			return err
-		})
-	}
-	return group.Wait()
+	return parallel.Range(ctx, workers, count, func(ctx context.Context, i int) (err error) {
+		defer columnar.Recover(&err)
+		return job(ctx, i)
+	})
 }

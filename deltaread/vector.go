@@ -13,6 +13,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -93,11 +94,7 @@ func fetchVector(ctx context.Context, stores *storage.Router, table storage.Loca
 
 // parseVector reads each 32-bit bitmap itself, since roaring64 allocates for any count it is told.
 func parseVector(data []byte) (_ *roaring64.Bitmap, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("its bitmap is corrupt: %v", cause)
-		}
-	}()
+	defer panics.Recover(&err, "its bitmap is corrupt")
 	var count uint64
 	order, isNative := binary.LittleEndian, true
 	switch {

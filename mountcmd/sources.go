@@ -8,10 +8,10 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/deltamount/deltamount/fusefs"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -32,11 +32,9 @@ func parseSources(byName map[string]string) ([]fusefs.Source, error) {
 
 // checkSources fails unless every source can be listed, so that a mistake shows at once and not as EIO.
 func checkSources(ctx context.Context, stores *storage.Router, sources []fusefs.Source) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, source := range sources {
-		group.Go(func() error { return checkSource(ctx, stores, source.Location) })
-	}
-	return group.Wait()
+	return parallel.Each(ctx, len(sources), sources, func(ctx context.Context, source fusefs.Source) error {
+		return checkSource(ctx, stores, source.Location)
+	})
 }
 
 func checkSource(ctx context.Context, stores *storage.Router, at storage.Location) error {

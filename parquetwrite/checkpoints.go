@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
 )
 
@@ -48,7 +49,7 @@ func (t *Table) startCheckpoint(definition *delta.Definition, version int64) {
 
 func (t *Table) writeCheckpoints() {
 	for version := t.checkpoints.next(); version > 0; version = t.checkpoints.next() {
-		err := guarded(func() error { return checkpoint.Write(context.Background(), t.stores, t.log, version) })()
+		err := panics.Guard(func() error { return checkpoint.Write(context.Background(), t.stores, t.log, version) })
 		if err != nil {
 			t.options.Logger.Warn("no checkpoint was written", "table", t.Root().String(), "version", version, "error", err)
 		}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // Input is a Parquet file to write. It must not change during the write.
@@ -23,7 +25,7 @@ type Input struct {
 
 // use calls work with the input open, and names the input in any refusal.
 func (in Input) use(work func(Input, *conform.Footer) error) error {
-	err := guarded(func() error {
+	err := panics.Guard(func() error {
 		if in.Data == nil {
 			file, err := os.Open(in.Path)
 			if err != nil {
@@ -41,7 +43,7 @@ func (in Input) use(work func(Input, *conform.Footer) error) error {
 			return err
 		}
 		return work(in, footer)
-	})()
+	})
 	if refused, ok := errors.AsType[*RefusedError](err); ok && !errors.Is(err, delta.ErrUnsupported) {
 		return &RefusedError{in.Name, refused.Cause, refused.Remedy}
 	}
@@ -92,7 +94,7 @@ func (tx *Transaction) addInputs(ctx context.Context, write Write) error {
 	if err := tx.table.stores.CheckAtomicCreate(ctx, tx.table.Root()); err != nil {
 		return err
 	}
-	return forEach(ctx, write.Inputs, func(ctx context.Context, input Input) error {
+	return parallel.Each(ctx, maxUploads, write.Inputs, func(ctx context.Context, input Input) error {
 		if write.Progress != nil {
 			defer write.Progress()
 		}

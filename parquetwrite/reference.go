@@ -9,6 +9,7 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -39,11 +40,7 @@ func (tx *Transaction) AddReferences(ctx context.Context, references []Reference
 	if e != nil {
 		// Footers are fetched in parallel and merged in order, so that the schema is the same every time.
 		schemas := make([]delta.Schema, len(references))
-		indexes := make([]int, len(references))
-		for i := range indexes {
-			indexes[i] = i
-		}
-		err := forEach(ctx, indexes, func(ctx context.Context, i int) error {
+		err := parallel.Range(ctx, maxUploads, len(references), func(ctx context.Context, i int) error {
 			return use(ctx, references[i], func(_ Input, footer *conform.Footer) (err error) {
 				schemas[i], err = conform.SchemaOf(footer)
 				return err
@@ -59,7 +56,7 @@ func (tx *Transaction) AddReferences(ctx context.Context, references []Reference
 	if err := tx.evolve(e, partitionBy); err != nil {
 		return err
 	}
-	return forEach(ctx, references, func(ctx context.Context, reference Reference) error {
+	return parallel.Each(ctx, maxUploads, references, func(ctx context.Context, reference Reference) error {
 		defer progress()
 		return use(ctx, reference, func(in Input, footer *conform.Footer) error {
 			file, err := tx.fit(in, footer)

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/scalar"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 const (
@@ -43,7 +44,7 @@ func (tx *Transaction) AddRows(ctx context.Context, rows iter.Seq2[arrow.RecordB
 	tx.mu.Lock()
 	tx.lostRowIDs = tx.lostRowIDs || !tracked
 	tx.mu.Unlock()
-	return guarded(func() error { return tx.storeRows(ctx, dataFiles, columns, rows) })()
+	return panics.Guard(func() error { return tx.storeRows(ctx, dataFiles, columns, rows) })
 }
 
 // WantsChangeData reports whether a commit that removes some rows of a file must call AddChangeData.
@@ -63,5 +64,5 @@ func (tx *Transaction) AddChangeData(ctx context.Context, changeType string, row
 		fields := append(batch.Schema().Fields(), arrow.Field{Name: changeTypeColumn, Type: labels.DataType(), Nullable: true})
 		return array.NewRecordBatch(arrow.NewSchema(fields, nil), append(slices.Clip(batch.Columns()), labels), batch.NumRows()), nil
 	})
-	return guarded(func() error { return tx.storeRows(ctx, changeFiles, slices.Concat(tx.shape.stored, label), labelled) })()
+	return panics.Guard(func() error { return tx.storeRows(ctx, changeFiles, slices.Concat(tx.shape.stored, label), labelled) })
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // maxPartitions stops a file that is partitioned by an id before it becomes a file for each row.
@@ -255,7 +256,7 @@ func (s *splitter) storeAll(ctx context.Context) error {
 			numbers = append(numbers, number)
 		}
 	}
-	return forEach(ctx, numbers, func(ctx context.Context, number int32) error {
+	return parallel.Each(ctx, maxUploads, numbers, func(ctx context.Context, number int32) error {
 		rows := func(yield func(arrow.RecordBatch, error) bool) {
 			for _, index := range s.segments[number] {
 				if !yield(spilled.RecordBatchAt(index)) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // readers bounds how many inputs of the whole process are held as rows at once.
@@ -86,10 +87,10 @@ func (f *fitted) store(ctx context.Context) error {
 			return err
 		}
 		if partition != nil {
-			return together(ctx, f.checkRows, func(ctx context.Context) error { return f.storeWhole(ctx, partition) })
+			return parallel.All(ctx, f.checkRows, func(ctx context.Context) error { return f.storeWhole(ctx, partition) })
 		}
 	}
-	return together(ctx, func(ctx context.Context) error {
+	return parallel.All(ctx, func(ctx context.Context) error {
 		plan, err := f.planFor(s.Schema, delta.MappingNone)
 		if err == nil {
 			_, err = plan.Check(ctx, f.Data)
@@ -104,7 +105,7 @@ func (f *fitted) store(ctx context.Context) error {
 func (f *fitted) storeWhole(ctx context.Context, partition delta.PartitionValues) error {
 	var columns []conform.ColumnStats
 	var add delta.Add
-	err := together(ctx, func(ctx context.Context) (err error) {
+	err := parallel.All(ctx, func(ctx context.Context) (err error) {
 		columns, err = f.plan.Check(ctx, f.Data)
 		return err
 	}, func(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -143,7 +144,7 @@ func (tx *Transaction) SetDomain(domain delta.DomainMetadata) {
 func (tx *Transaction) Discard() {
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 	defer cancel()
-	if err := forEach(ctx, tx.stored, tx.table.stores.Remove); err != nil {
+	if err := parallel.Each(ctx, maxUploads, tx.stored, tx.table.stores.Remove); err != nil {
 		tx.table.options.Logger.Info("files of a failed write are left for vacuum", "table", tx.table.Root().String(), "error", err)
 	}
 	tx.stored = nil

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // Mode says what a write does about the rows that a table already has.
@@ -54,10 +55,10 @@ type Write struct {
 // third, this call committed nothing.
 func (t *Table) Write(ctx context.Context, write Write) (result Result, err error) {
 	for range maxRefits {
-		err = guarded(func() (err error) {
+		err = panics.Guard(func() (err error) {
 			result, err = t.writeOnce(ctx, write)
 			return err
-		})()
+		})
 		if !errors.Is(err, errRedefined) {
 			break
 		}

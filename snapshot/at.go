@@ -8,7 +8,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
-	"golang.org/x/sync/errgroup"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // LatestName is the name of the directory that follows the newest version.
@@ -59,27 +59,11 @@ func (t *Table) Times(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	names := make([]string, len(versions.All()))
-	err = inParallel(len(names), func(i int) error {
+	err = parallel.Range(ctx, parallelLogReads, len(names), func(ctx context.Context, i int) error {
 		committed, err := versions.Time(ctx, versions.All()[i])
 		names[i] = committed.UTC().Format("2006-01-02T15:04:05.000Z")
 		return err
 	})
 	slices.Sort(names)
 	return slices.Compact(names), err
-}
-
-// inParallel calls do for each number below count, and stops early after an error.
-func inParallel(count int, do func(i int) error) error {
-	group, failed := errgroup.WithContext(context.Background())
-	for first := range min(count, parallelLogReads) {
-		group.Go(func() error {
-			for i := first; i < count && failed.Err() == nil; i += parallelLogReads {
-				if err := do(i); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // historyLine is the length to which every line is padded. Readers trust a file's size, and this
@@ -51,7 +52,7 @@ func (h History) ReadAt(ctx context.Context, p []byte, offset int64) (int, error
 	end := min(offset+int64(len(p)), h.Size())
 	numbers := h.numbers[offset/historyLine : (end+historyLine-1)/historyLine]
 	lines := bytes.Repeat([]byte(" "), len(numbers)*historyLine)
-	err := inParallel(len(numbers), func(i int) error {
+	err := parallel.Range(ctx, parallelLogReads, len(numbers), func(ctx context.Context, i int) error {
 		summary, err := h.versions.Summary(ctx, numbers[i])
 		if err != nil {
 			return err

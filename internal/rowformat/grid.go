@@ -9,6 +9,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 const (
@@ -106,7 +107,7 @@ func newTableWriter(out io.Writer, schema delta.Schema) tableWriter {
 }
 
 func (w tableWriter) Write(batch arrow.RecordBatch) (err error) {
-	defer catch(&err)
+	defer panics.Recover(&err, notText)
 	encoders := make([]encoder, len(w.schema))
 	for j, field := range w.schema {
 		encoders[j] = orNull(batch.Column(j), "NULL", plain(field.Type, batch.Column(j)))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // Format is a way to write rows.
@@ -80,7 +81,7 @@ func (w *lineWriter) Write(batch arrow.RecordBatch) error {
 	var group sync.WaitGroup
 	for part := range parts {
 		group.Go(func() {
-			defer catch(&failures[part])
+			defer panics.Recover(&failures[part], notText)
 			encode, text := w.encoder(w.schema, batch.Columns()), w.buffers[part][:0]
 			for row := rows * part / parts; row < rows*(part+1)/parts; row++ {
 				text = append(encode(text, row), '\n')
@@ -102,10 +103,7 @@ func (w *lineWriter) Write(batch arrow.RecordBatch) error {
 
 func (w *lineWriter) Close() error { return nil }
 
-var errNotUTF8 = errors.New("a string is not UTF-8")
+// notText describes a panic while a value is formatted.
+const notText = "use the arrow or parquet format, since a value cannot be written as text"
 
-func catch(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("a value cannot be written as text (%v); use the arrow or parquet format", cause)
-	}
-}
+var errNotUTF8 = errors.New("a string is not UTF-8")

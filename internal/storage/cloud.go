@@ -8,6 +8,8 @@ import (
 	"path"
 	"sync/atomic"
 	"time"
+
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // bucket is what differs between clouds. Each method makes one request and does not repeat it.
@@ -116,11 +118,7 @@ func (s *cloudStore) try(parent context.Context, c *call, patience time.Duration
 
 // guarded survives an answer that lacks a field which a library takes for granted.
 func guarded(ctx context.Context, b bucket, do request) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the store's answer could not be read: %v", cause)
-		}
-	}()
+	defer panics.Recover(&err, "the store's answer could not be read")
 	return do(ctx, b)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // Batches are converted in slices, so that a large one is not held twice.
@@ -36,7 +37,7 @@ func (w *endWatcher) Read(p []byte) (int, error) {
 // convertArrowStream turns one stream into a Parquet file. Fitting it to the table is then the same
 // work as for any other file.
 func convertArrowStream(ctx context.Context, in io.Reader, out io.Writer, codec compress.Compression) (err error) {
-	defer catch(&err)
+	defer panics.Recover(&err, malformed)
 	watcher := &endWatcher{Reader: in}
 	var reader *ipc.Reader
 	if in, err = checkStreamSchema(watcher); err == nil {
@@ -53,7 +54,7 @@ func convertArrowStream(ctx context.Context, in io.Reader, out io.Writer, codec 
 }
 
 func convertArrowFile(ctx context.Context, in *io.SectionReader, out io.Writer, codec compress.Compression) (err error) {
-	defer catch(&err)
+	defer panics.Recover(&err, malformed)
 	var reader *ipc.FileReader
 	if err = checkFileSchema(in); err == nil {
 		reader, err = ipc.NewFileReader(in, arrowLimits...)

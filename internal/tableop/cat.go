@@ -14,6 +14,7 @@ import (
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/expr"
+	"github.com/deltamount/deltamount/internal/panics"
 	"github.com/deltamount/deltamount/internal/rowformat"
 )
 
@@ -38,7 +39,7 @@ type scan struct {
 
 // Cat writes the rows that a query selects, file by file, oldest file first.
 func (t *Table) Cat(ctx context.Context, query Query, format rowformat.Format, out io.Writer) (err error) {
-	defer catch(&err)
+	defer panics.Recover(&err, malformed)
 	s, err := t.newScan(ctx, query)
 	if err != nil {
 		return err
@@ -148,7 +149,7 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 }
 
 func (s *scan) read(ctx context.Context, c candidate, out chan<- arrow.RecordBatch) (err error) {
-	defer catch(&err)
+	defer panics.Recover(&err, malformed)
 	columns := s.filtered
 	if c.everyRow {
 		columns = s.shown

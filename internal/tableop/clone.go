@@ -18,6 +18,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
@@ -57,7 +58,7 @@ func (t *Table) Clone(ctx context.Context, dest storage.Location) (Cloned, error
 		return Cloned{}, err
 	}
 	if err := c.copyLog(ctx); err != nil {
-		if c.readable.Load() || forEach(context.WithoutCancel(ctx), parallelRequests, slices.Values(c.created), t.Stores.Remove) != nil {
+		if c.readable.Load() || parallel.Each(context.WithoutCancel(ctx), parallelRequests, c.created, t.Stores.Remove) != nil {
 			err = fmt.Errorf("%w; delete the unfinished clone before you repeat it", err)
 		}
 		return Cloned{}, fmt.Errorf("cloning to %s: %w", dest, err)
@@ -96,7 +97,7 @@ func (c *cloner) copyLog(ctx context.Context) error {
 	commits := slices.DeleteFunc(slices.Clone(c.versions.All()), func(v int64) bool { return v == 0 || !c.versions.HasCommit(v) })
 	checkpoints := c.checkpoints()
 	advance := c.Track("cloning", int64(len(commits)+len(checkpoints)), "log files")
-	err := forEach(ctx, parallelRequests, slices.Values(commits), func(ctx context.Context, version int64) error {
+	err := parallel.Each(ctx, parallelRequests, commits, func(ctx context.Context, version int64) error {
 		defer advance(1)
 		return c.copyCommit(ctx, version)
 	})
@@ -122,7 +123,7 @@ func (c *cloner) copyLog(ctx context.Context) error {
 	}
 	// The newest goes alone and last, so that _last_checkpoint names it.
 	newest := len(checkpoints) - 1
-	if err := forEach(ctx, 4, slices.Values(checkpoints[:newest]), copyCheckpoint); err != nil {
+	if err := parallel.Each(ctx, 4, checkpoints[:newest], copyCheckpoint); err != nil {
 		return err
 	}
 	return copyCheckpoint(ctx, checkpoints[newest])

@@ -9,6 +9,7 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/expr"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
@@ -90,7 +91,7 @@ func (d *deletion) findHits(ctx context.Context) ([]hit, error) {
 	}
 	hits := make([]hit, len(files))
 	advance := d.Track("searching", totalSize(files), "")
-	err = forEach(ctx, d.parallelFiles(d.state), indexes(len(files)), func(ctx context.Context, i int) error {
+	err = parallel.Range(ctx, d.parallelFiles(d.state), len(files), func(ctx context.Context, i int) error {
 		h := &hits[i]
 		*h = logged[idOfFile(files[i].file)]
 		h.file = files[i].file
@@ -151,7 +152,7 @@ func (d *deletion) apply(ctx context.Context, hits []hit, withChangeData bool) e
 	}
 	advance := d.Track("rewriting", bytes, "")
 	tracked := withHiddenColumns(d.state, d.tx.RowTrackingColumns())
-	return forEach(ctx, d.parallelFiles(d.state), slices.Values(work), func(ctx context.Context, h hit) error {
+	return parallel.Each(ctx, d.parallelFiles(d.state), work, func(ctx context.Context, h hit) error {
 		defer advance(h.file.Size())
 		if withChangeData {
 			if err := d.tx.AddChangeData(ctx, "delete", h.pick(ctx, d.Content.Rows(ctx, d.spec(d.state, h.file), nil), true)); err != nil {

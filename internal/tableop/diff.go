@@ -13,6 +13,7 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -136,7 +137,7 @@ func (t *Table) countRows(ctx context.Context, s *side, shared bool) error {
 			uncounted = append(uncounted, add)
 		}
 	}
-	return forEach(ctx, parallelRequests, slices.Values(uncounted), func(ctx context.Context, add delta.Add) error {
+	return parallel.Each(ctx, parallelRequests, uncounted, func(ctx context.Context, add delta.Add) error {
 		stored, err := t.footerRows(ctx, add.Path, add.Size)
 		if errors.Is(err, fs.ErrNotExist) {
 			record(add, nil)

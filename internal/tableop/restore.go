@@ -12,6 +12,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
 
@@ -64,7 +65,7 @@ func (t *Table) restore(ctx context.Context, tx *parquetwrite.Transaction, curre
 		}
 	}
 	advance := t.Track("checking", int64(len(added)), "files")
-	err = forEach(ctx, parallelRequests, maps.Values(added), func(ctx context.Context, add delta.Add) error {
+	err = parallel.Each(ctx, parallelRequests, slices.Collect(maps.Values(added)), func(ctx context.Context, add delta.Add) error {
 		defer advance(1)
 		tx.Add(add)
 		return t.checkPresent(ctx, add)

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
@@ -39,7 +40,7 @@ type source struct {
 func (t *Table) findSources(ctx context.Context, given []storage.Location, partitioning Partitioning) ([]source, error) {
 	found := make([][]source, len(given))
 	advance := t.Track("listing", -1, "files")
-	err := forEach(ctx, parallelRequests, indexes(len(given)), func(ctx context.Context, i int) (err error) {
+	err := parallel.Range(ctx, parallelRequests, len(given), func(ctx context.Context, i int) (err error) {
 		found[i], err = t.expand(ctx, given[i], advance)
 		return err
 	})
@@ -79,7 +80,7 @@ func (t *Table) expand(ctx context.Context, given storage.Location, advance func
 			return nil, fmt.Errorf("%s is more than %d folders deep", level[0], maxFolderDepth)
 		}
 		var next []storage.Location
-		err := forEach(ctx, parallelRequests, slices.Values(level), func(ctx context.Context, folder storage.Location) error {
+		err := parallel.Each(ctx, parallelRequests, level, func(ctx context.Context, folder storage.Location) error {
 			objects, err := t.visibleObjects(ctx, folder)
 			mu.Lock()
 			defer mu.Unlock()

@@ -4,14 +4,9 @@ package tableop
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"iter"
 	"runtime"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -101,38 +96,5 @@ func (t *Table) parallelFiles(state *deltaread.State) int {
 	return runtime.GOMAXPROCS(0)
 }
 
-// forEach works on up to limit items at once, and stops at the first error.
-func forEach[T any](ctx context.Context, limit int, items iter.Seq[T], work func(context.Context, T) error) error {
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for item := range items {
-		if groupCtx.Err() != nil {
-			break
-		}
-		group.Go(func() (err error) {
-			defer catch(&err)
-			return work(groupCtx, item)
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
-
-// indexes yields 0 to count-1.
-func indexes(count int) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for i := 0; i < count && yield(i); i++ {
-		}
-	}
-}
-
-var errMalformed = errors.New("the data is malformed")
-
-// catch is deferred wherever the Arrow library meets input, because it panics on some.
-func catch(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%w: %v", errMalformed, cause)
-	}
-}
+// malformed describes a panic wherever the Arrow library meets input.
+const malformed = "the data is malformed"

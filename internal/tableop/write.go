@@ -17,6 +17,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
 
@@ -79,7 +80,7 @@ func (s *stager) stage(ctx context.Context, from Sources, streams []Stream) ([]p
 		limit = max(limit, 8)
 	}
 	inputs := make([][]parquetwrite.Input, len(sources)+len(streams))
-	err = forEach(ctx, limit, indexes(len(inputs)), func(ctx context.Context, i int) (err error) {
+	err = parallel.Range(ctx, limit, len(inputs), func(ctx context.Context, i int) (err error) {
 		if i < len(sources) {
 			inputs[i], err = s.stageFile(ctx, sources[i])
 		} else {

@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // A batch ends at whichever comes first. The bytes are those of statistics, which can be wide.
@@ -33,11 +33,7 @@ type encoder struct {
 }
 
 func encode(to io.Writer, version int64, actions iter.Seq2[delta.Action, error]) (_ pointer, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("encoding Parquet: %v", cause)
-		}
-	}()
+	defer panics.Recover(&err, "encoding Parquet")
 	var e *encoder
 	var protocol *delta.Protocol
 	for action, err := range actions {

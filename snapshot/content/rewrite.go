@@ -9,6 +9,7 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // rewritten opens the cache's copy of a file's new chunks, with its layout as the note. It is built
@@ -26,7 +27,7 @@ func (s *Server) rewritten(ctx context.Context, f liveFile, v *verdict, n notice
 }
 
 func (s *Server) rewrite(ctx context.Context, f liveFile, v *verdict, scratch *cache.Scratch) (layout *conform.Layout, err error) {
-	defer recovered(&err)
+	defer panics.Recover(&err, "internal error")
 	// The build may outlast the call that asked for it, so it opens the file for itself.
 	stored, err := s.openStored(ctx, f)
 	if err != nil {

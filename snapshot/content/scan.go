@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/deltamount/deltamount/internal/cache"
+	"github.com/deltamount/deltamount/internal/panics"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -135,7 +136,7 @@ func (sc *scan) start(s *Server, walk func(context.Context)) {
 // background only logs a failure: the reader meets it again, if it gets that far.
 func (s *Server) background(work func() error) {
 	err := func() (err error) {
-		defer recovered(&err)
+		defer panics.Recover(&err, "internal error")
 		return work()
 	}()
 	if err != nil {

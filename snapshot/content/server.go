@@ -5,7 +5,6 @@ package content
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"log/slog"
 	"time"
@@ -133,11 +132,4 @@ func (s *Server) footerSize(ctx context.Context, f liveFile, n notice) (int64, e
 // Empty is the zero-row file that stands for an empty table.
 func (s *Server) Empty(definition *delta.Definition) ([]byte, error) {
 	return conform.Empty(definition.Schema)
-}
-
-// recovered turns a panic into an error, so that no file can end the process.
-func recovered(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("internal error: %v", cause)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/panics"
 )
 
 // verdict is what a file's footer showed. It is immutable.
@@ -25,7 +26,7 @@ type verdict struct {
 
 // judge reads the footer and remembers how to serve the file. It decodes no data.
 func (s *Server) judge(ctx context.Context, f liveFile, stored *storedFile) (v *verdict, err error) {
-	defer recovered(&err)
+	defer panics.Recover(&err, "internal error")
 	footer, err := stored.readFooter(f.shape)
 	if err != nil {
 		stored.forgetIfBad(err)
