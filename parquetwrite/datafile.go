@@ -152,7 +152,7 @@ func (tx *Transaction) storeRows(ctx context.Context, kind *fileKind, columns de
 
 // projection returns a function that keeps the named columns of a batch, in their order.
 func projection(columns delta.Schema) func(arrow.RecordBatch) (arrow.RecordBatch, error) {
-	wanted, schema := names(columns), conform.ArrowSchema(columns)
+	wanted, schema := columns.Names(), conform.ArrowSchema(columns)
 	return func(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
 		arrays, err := columnsOf(batch, wanted)
 		if err != nil {

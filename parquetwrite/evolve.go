@@ -134,8 +134,8 @@ func (e *evolution) newType(t delta.Type) delta.Type {
 
 // evolve applies what the inputs have brought. e may be nil.
 func (tx *Transaction) evolve(e *evolution, partitionBy []string) error {
-	if tx.shape != nil && len(partitionBy) > 0 && !slices.EqualFunc(partitionBy, names(tx.shape.partitions), strings.EqualFold) {
-		return refuse("leave the partitioning out", "the table is partitioned by %q, not by %q", names(tx.shape.partitions), partitionBy)
+	if tx.shape != nil && len(partitionBy) > 0 && !slices.EqualFunc(partitionBy, tx.shape.partitions.Names(), strings.EqualFold) {
+		return refuse("leave the partitioning out", "the table is partitioned by %q, not by %q", tx.shape.partitions.Names(), partitionBy)
 	}
 	if e == nil || !e.changed {
 		return nil
@@ -174,7 +174,7 @@ func (tx *Transaction) checkNewColumns(schema delta.Schema) error {
 		if tx.WantsChangeData() {
 			reserved = []string{changeTypeColumn, "_commit_version", "_commit_timestamp"}
 		}
-		reserved = append(reserved, names(tx.shape.rowTrackingColumns())...)
+		reserved = append(reserved, tx.shape.rowTrackingColumns().Names()...)
 		tx.shape.Schema.Walk(func(path []string, _ delta.Field) { before[fmt.Sprintf("%q", path)] = true })
 	}
 	var err error

@@ -173,5 +173,5 @@ func TestSetMetadataKeepsWhatMustNotGoBack(t *testing.T) {
 	must(0, tx.SetMetadata(old))
 	must(tx.Commit(t.Context(), Operation{Name: "RESTORE"}))
 	state := f.state()
-	want(t, "columns, mark and last id", fmt.Sprintf("%s %s %s", names(state.Schema), state.Schema[0].Metadata[highWaterMarkKey], state.Metadata.Configuration[maxColumnIDProperty]), "[key] 2 2")
+	want(t, "columns, mark and last id", fmt.Sprintf("%s %s %s", state.Schema.Names(), state.Schema[0].Metadata[highWaterMarkKey], state.Metadata.Configuration[maxColumnIDProperty]), "[key] 2 2")
 }

@@ -69,7 +69,7 @@ func TestEveryTypeCanPartition(t *testing.T) {
 		`{"id":2,"a":false,"b":0,"c":0,"d":0,"e":0,"f":0,"g":0,"h":"0","k":"1970-01-01"}`, `{"id":3}`, `{"id":4}`,
 	}
 	f := newFixture(t, Options{})
-	want(t, "files", f.write(Write{PartitionBy: names(schema[1:])}, file(schema, rows...)).Files, 3)
+	want(t, "files", f.write(Write{PartitionBy: schema[1:].Names()}, file(schema, rows...)).Files, 3)
 	f.wantRows(rows...)
 }
 

@@ -85,7 +85,7 @@ func (f *fitted) refer(ctx context.Context, reference Reference) error {
 		return err
 	}
 	if partition == nil {
-		return refuse(copyInstead, "its rows span several of the table's partitions (by %s)", strings.Join(names(s.partitions), ", "))
+		return refuse(copyInstead, "its rows span several of the table's partitions (by %s)", strings.Join(s.partitions.Names(), ", "))
 	}
 	if err := f.checkRows(ctx); err != nil {
 		return err

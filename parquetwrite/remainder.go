@@ -27,7 +27,7 @@ func (tx *Transaction) AddRemainder(ctx context.Context, live delta.Add, served 
 	}
 	return served.use(func(in Input, footer *conform.Footer) error {
 		plan, err := conform.NewPlan(footer, conform.Target{
-			Schema: s.stored, Mapping: s.Mapping, Deleted: gone, Incoming: true, Omit: names(s.partitions),
+			Schema: s.stored, Mapping: s.Mapping, Deleted: gone, Incoming: true, Omit: s.partitions.Names(),
 		})
 		if err != nil {
 			return err

@@ -3,7 +3,6 @@ package parquetwrite
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -57,17 +56,12 @@ func newShape(definition *delta.Definition, header *deltaread.Header, options Op
 	if err := definition.Protocol.CheckWritable(); err != nil {
 		return nil, &RefusedError{Cause: err, Remedy: useAnotherWriter}
 	}
-	s := &shape{Definition: definition, codec: compress.Codecs.Snappy}
+	s := &shape{Definition: definition, stored: definition.StoredColumns(), codec: compress.Codecs.Snappy}
 	if codec, ok := codecs[strings.ToLower(cmp.Or(options.Compression, s.Metadata.Configuration["delta.parquet.compression.codec"]))]; ok {
 		s.codec = codec
 	}
 	for _, index := range s.Partitioning {
 		s.partitions = append(s.partitions, s.Schema[index])
-	}
-	for index, column := range s.Schema {
-		if !slices.Contains(s.Partitioning, index) {
-			s.stored = append(s.stored, column)
-		}
 	}
 	var err error
 	if s.statistics, err = newStatsPolicy(definition, s.stored, header); err != nil {
@@ -122,12 +116,4 @@ func (s *shape) checkIceberg() error {
 		}
 	}
 	return nil
-}
-
-func names(schema delta.Schema) []string {
-	all := make([]string, len(schema))
-	for i, column := range schema {
-		all[i] = column.Name
-	}
-	return all
 }

@@ -40,7 +40,7 @@ func newGrouping(s *shape) *grouping { return &grouping{shape: s, numbers: map[s
 
 // assign appends the number of each row's partition.
 func (g *grouping) assign(numbers []int32, batch arrow.RecordBatch) ([]int32, error) {
-	columns, err := columnsOf(batch, names(g.shape.partitions))
+	columns, err := columnsOf(batch, g.shape.partitions.Names())
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (s *splitter) take(ctx context.Context, batch arrow.RecordBatch) (err error
 	if s.numbers, err = s.groups.assign(s.numbers, batch); err != nil {
 		return err
 	}
-	arrays, err := columnsOf(batch, names(s.columns))
+	arrays, err := columnsOf(batch, s.columns.Names())
 	if err != nil {
 		return err
 	}

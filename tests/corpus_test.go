@@ -55,11 +55,7 @@ func loggedSchema(t *testing.T, table string, version int64, columns []string) s
 	harness.Check(t, err)
 	header, err := versions.Header(t.Context(), version)
 	harness.Check(t, err)
-	var names []string
-	for _, column := range header.Schema {
-		names = append(names, column.Name)
-	}
-	if fmt.Sprintf("%q", names) != fmt.Sprintf("%q", columns) {
+	if names := header.Schema.Names(); fmt.Sprintf("%q", names) != fmt.Sprintf("%q", columns) {
 		t.Errorf("%s v%d has columns %q, want %q", table, version, names, columns)
 	}
 	return header.Metadata.SchemaString

@@ -32,12 +32,13 @@ func ArrowSchema(schema delta.Schema) *arrow.Schema {
 func arrowFields(fields []delta.Field) []arrow.Field {
 	out := make([]arrow.Field, len(fields))
 	for i, field := range fields {
-		out[i] = arrow.Field{Name: field.Name, Type: arrowType(field.Type), Nullable: true}
+		out[i] = arrow.Field{Name: field.Name, Type: ArrowType(field.Type), Nullable: true}
 	}
 	return out
 }
 
-func arrowType(t delta.Type) arrow.DataType {
+// ArrowType is the type that a column has in ArrowSchema.
+func ArrowType(t delta.Type) arrow.DataType {
 	switch t.Kind {
 	case delta.Decimal:
 		return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
@@ -46,9 +47,9 @@ func arrowType(t delta.Type) arrow.DataType {
 	case delta.Variant:
 		return arrow.StructOf(arrowFields(variantFields)...)
 	case delta.Array:
-		return arrow.ListOfField(arrow.Field{Name: "element", Type: arrowType(*t.Element), Nullable: true})
+		return arrow.ListOfField(arrow.Field{Name: "element", Type: ArrowType(*t.Element), Nullable: true})
 	case delta.Map:
-		return arrow.MapOf(arrowType(*t.Key), arrowType(*t.Element))
+		return arrow.MapOf(ArrowType(*t.Key), ArrowType(*t.Element))
 	default:
 		return arrowPrimitives[t.Kind]
 	}

@@ -105,7 +105,7 @@ func (s *shredder) addMembers(group *format.Node, values arrow.Array, e *entries
 
 func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) error {
 	l, batch := &s.leaves[node.First], &s.batches[node.First]
-	if !arrow.TypeEqual(values.DataType(), arrowType(l.kind)) {
+	if !arrow.TypeEqual(values.DataType(), ArrowType(l.kind)) {
 		return fmt.Errorf("column %q is %s, but was given as %s", l.path, l.kind, values.DataType())
 	}
 	if batch.Def = append(batch.Def, e.def...); node.MaxRep > 0 {

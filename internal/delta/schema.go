@@ -107,6 +107,15 @@ func (s Schema) Index(name string) int {
 	return slices.IndexFunc(s, func(f Field) bool { return strings.EqualFold(f.Name, name) })
 }
 
+// Names lists the logical names of the top-level columns.
+func (s Schema) Names() []string {
+	names := make([]string, len(s))
+	for i, field := range s {
+		names[i] = field.Name
+	}
+	return names
+}
+
 // Walk calls visit for every field at any depth, parents first, with the names that lead to it.
 // The path is only valid during the call.
 func (s Schema) Walk(visit func(path []string, field Field)) {

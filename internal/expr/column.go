@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -179,22 +180,13 @@ func collect[T scalar](start, end int, value func(int) T) []T {
 	return slice
 }
 
-var arrowTypes = map[delta.Kind]arrow.DataType{
-	delta.Void: arrow.Null, delta.Boolean: arrow.FixedWidthTypes.Boolean,
-	delta.Byte: arrow.PrimitiveTypes.Int8, delta.Short: arrow.PrimitiveTypes.Int16,
-	delta.Integer: arrow.PrimitiveTypes.Int32, delta.Long: arrow.PrimitiveTypes.Int64,
-	delta.Float: arrow.PrimitiveTypes.Float32, delta.Double: arrow.PrimitiveTypes.Float64,
-	delta.String: arrow.BinaryTypes.String, delta.Binary: arrow.BinaryTypes.Binary,
-	delta.Date: arrow.FixedWidthTypes.Date32, delta.Timestamp: arrow.FixedWidthTypes.Timestamp_us,
-	delta.TimestampNTZ: &arrow.TimestampType{Unit: arrow.Microsecond},
-}
-
 func arrowType(t delta.Type) (_ arrow.DataType, primitive bool) {
-	if t.Kind == delta.Decimal {
-		return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}, true
+	switch t.Kind {
+	case delta.Struct, delta.Array, delta.Map, delta.Variant, delta.Unknown:
+		return nil, false
+	default:
+		return conform.ArrowType(t), true
 	}
-	found, ok := arrowTypes[t.Kind]
-	return found, ok
 }
 
 func appendVector(builder array.Builder, v *vector, count int) {

@@ -70,7 +70,7 @@ func (t *Table) newScan(ctx context.Context, query Query) (*scan, error) {
 	if s.schema, err = project(s.state.Schema, query.Columns); err != nil {
 		return nil, err
 	}
-	s.result, s.shown = conform.ArrowSchema(s.schema), columnNames(s.schema)
+	s.result, s.shown = conform.ArrowSchema(s.schema), s.schema.Names()
 	if query.Where == nil {
 		return s, nil
 	}

@@ -78,7 +78,7 @@ func (d *deletion) trackedRows(ctx context.Context, state *deltaread.State, h hi
 			}
 			return *h.add.BaseRowID + position
 		}
-		for batch, err := range d.Content.Rows(ctx, d.spec(state, h.file), columnNames(state.Schema)) {
+		for batch, err := range d.Content.Rows(ctx, d.spec(state, h.file), state.Schema.Names()) {
 			if err == nil {
 				columns, id := slices.Clone(batch.Columns()), batch.NumCols()-2
 				columns[id] = fillNulls(columns[id], nextID)
@@ -103,12 +103,4 @@ func fillNulls(column arrow.Array, fallback func() int64) arrow.Array {
 		filled.Append(value)
 	}
 	return filled.NewArray()
-}
-
-func columnNames(schema delta.Schema) []string {
-	names := make([]string, len(schema))
-	for i, field := range schema {
-		names[i] = field.Name
-	}
-	return names
 }
