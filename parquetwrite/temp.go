@@ -5,9 +5,11 @@ import (
 	"io"
 	"os"
 	"sync"
+
+	"github.com/deltamount/deltamount/internal/storage"
 )
 
-// tempFile is a file with no name, which a crash cannot leave behind. It is made when first used.
+// tempFile is a storage.TempFile that is made when first used.
 type tempFile struct {
 	dir  string
 	once sync.Once
@@ -16,11 +18,7 @@ type tempFile struct {
 }
 
 func (t *tempFile) open() (*os.File, error) {
-	t.once.Do(func() {
-		if t.file, t.err = os.CreateTemp(t.dir, ".deltamount-*"); t.err == nil {
-			t.err = os.Remove(t.file.Name())
-		}
-	})
+	t.once.Do(func() { t.file, t.err = storage.TempFile(t.dir) })
 	return t.file, t.err
 }
 

@@ -3,7 +3,6 @@ package tableop
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/parallel"
+	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
 
@@ -179,9 +179,9 @@ func (s *stager) stageCopy(ctx context.Context, input parquetwrite.Input, in io.
 	return []parquetwrite.Input{input}, err
 }
 
-// spool gives an input new content, in a file with no name, which a crash cannot leave behind.
+// spool gives an input new content, in a temporary file.
 func (s *stager) spool(input parquetwrite.Input, fill func(io.Writer) error) (parquetwrite.Input, error) {
-	file, err := os.CreateTemp(s.Options.TempDir, ".deltamount-*")
+	file, err := storage.TempFile(s.Options.TempDir)
 	if err != nil {
 		return input, err
 	}
@@ -189,7 +189,7 @@ func (s *stager) spool(input parquetwrite.Input, fill func(io.Writer) error) (pa
 	s.files = append(s.files, file)
 	s.mu.Unlock()
 	out := &countingWriter{Writer: file, advance: s.advance}
-	err = cmp.Or(os.Remove(file.Name()), fill(out))
+	err = fill(out)
 	if bad, ok := errors.AsType[*conform.InputError](err); ok {
 		return input, &parquetwrite.RefusedError{Input: input.Name, Cause: bad.Cause, Remedy: bad.Remedy}
 	} else if err != nil {

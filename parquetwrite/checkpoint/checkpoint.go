@@ -11,7 +11,6 @@ import (
 	"io"
 	"io/fs"
 	"iter"
-	"os"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -66,12 +65,12 @@ type pointer struct {
 func store(ctx context.Context, stores *storage.Router, table storage.Location, version int64,
 	actions iter.Seq2[delta.Action, error], stillWanted func() error,
 ) error {
-	spool, err := os.CreateTemp("", "deltamount-checkpoint-*")
+	spool, err := storage.TempFile("")
 	if err != nil {
 		return err
 	}
 	defer spool.Close()
-	if err := errors.Join(os.Remove(spool.Name()), step.Reach("checkpoint.encode")); err != nil {
+	if err := step.Reach("checkpoint.encode"); err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(spool, 1<<20)
