@@ -11,12 +11,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 	"github.com/deltamount/deltamount/parquetwrite/inbox"
 	"github.com/deltamount/deltamount/snapshot"
-	"github.com/hanwen/go-fuse/v2/fs"
-	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
 // Type is the file system type of a mount, after "fuse.".
@@ -130,6 +131,3 @@ func (s *Server) Wait() {
 // StopReading fails the reads that wait for a store, so that they cannot hold up an unmount.
 // Commits in flight go on.
 func (s *Server) StopReading() { s.cancel() }
-
-// Unmount fails if the mount is in use.
-func (s *Server) Unmount() error { return s.server.Unmount() }

@@ -19,7 +19,7 @@ type Definition struct {
 
 // NewDefinition fails, naming the cause, if a version with these actions cannot be read exactly.
 func NewDefinition(protocol Protocol, metadata Metadata) (*Definition, error) {
-	if err := protocol.CheckReadable(); err != nil {
+	if err := protocol.checkReadable(); err != nil {
 		return nil, err
 	}
 	if provider := metadata.Format.Provider; provider != "" && !strings.EqualFold(provider, "parquet") {

@@ -75,22 +75,13 @@ func excerpt(text string) string {
 	return fmt.Sprintf("%q", text)
 }
 
-// Compile parses an expression and checks its types. The current date and time are those of this call.
-func Compile(sql string, schema delta.Schema) (*Expr, error) {
-	return compile(sql, schema, func(root *node) *node {
-		if _, ok := arrowType(root.typ); !ok {
-			root.refuse("a result of type %s", root.typ)
-		}
-		return root
-	})
-}
-
-// CompileCondition is Compile for an expression that must be true, false or null.
+// CompileCondition parses an expression that must be true, false or null, and checks its types. The
+// current date and time are those of this call.
 func CompileCondition(sql string, schema delta.Schema) (*Expr, error) {
 	return compile(sql, schema, condition)
 }
 
-// CompileAs is Compile with the result cast to a type.
+// CompileAs is CompileCondition for an expression of any type, whose result is cast to the given one.
 func CompileAs(sql string, schema delta.Schema, result delta.Type) (*Expr, error) {
 	return compile(sql, schema, func(root *node) *node {
 		if _, ok := arrowType(result); !ok {

@@ -181,7 +181,7 @@ func TestNestedColumnsOfASlicedBatch(t *testing.T) {
 			t.Errorf("%s: got %v, %v, want %s", sql, got, err, want)
 		}
 	}
-	e, err := Compile(Quote("a b")+".N > I OR i > 0", nestedSchema(t))
+	e, err := compileAny(Quote("a b")+".N > I OR i > 0", nestedSchema(t))
 	if err != nil || !slices.Equal(e.Columns(), []string{"a b", "i"}) {
 		t.Fatalf("columns: %v, %v", e, err)
 	}
@@ -228,7 +228,7 @@ func BenchmarkEval(b *testing.B) {
 	batch := sampleBatch(sampleRows(rand.New(rand.NewPCG(5, 5)), rows))
 	for _, sql := range []string{"l > 5", "i > 0 AND d < 2 OR s = 'ab'", "m * 2 > 1.5", "s LIKE 'a%'", "year(ts) = 2024", "i IN (1,2,3,4,5)"} {
 		b.Run(sql, func(b *testing.B) {
-			e, err := Compile(sql, sampleSchema)
+			e, err := compileAny(sql, sampleSchema)
 			for err == nil && b.Loop() {
 				_, err = e.Eval(b.Context(), batch)
 			}

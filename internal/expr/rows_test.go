@@ -82,7 +82,7 @@ func sampleBatch(rows [][]*string) arrow.RecordBatch {
 
 // evalAsText returns an expression's type and its values as strings, with "NULL" for null.
 func evalAsText(t testing.TB, sql string, schema delta.Schema, batch arrow.RecordBatch) (delta.Type, []string, error) {
-	typed, err := Compile(sql, schema)
+	typed, err := compileAny(sql, schema)
 	if err != nil {
 		return delta.Type{}, nil, err
 	}
@@ -101,4 +101,14 @@ func evalAsText(t testing.TB, sql string, schema delta.Schema, batch arrow.Recor
 		}
 		return result.ValueStr(i)
 	}), nil
+}
+
+// compileAny leaves the result in the type that the expression gives it.
+func compileAny(sql string, schema delta.Schema) (*Expr, error) {
+	return compile(sql, schema, func(root *node) *node {
+		if _, ok := arrowType(root.typ); !ok {
+			root.refuse("a result of type %s", root.typ)
+		}
+		return root
+	})
 }

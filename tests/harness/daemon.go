@@ -13,8 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/moby/sys/mountinfo"
+
+	"github.com/deltamount/deltamount/internal/testenv"
 )
 
 const patience = time.Minute
@@ -98,7 +99,7 @@ func (d *Daemon) TryStart() error {
 	args := []string{d.Program, "mount", d.Source, d.Dir, "--cache-dir", d.CacheDir, "--state-dir", d.StateDir}
 	args = append(slices.DeleteFunc(args, func(arg string) bool { return arg == "" }), d.Flags...)
 	if d.Sandbox != nil {
-		Check(d.t, os.Chown(d.Dir, NobodyID, NobodyID))
+		Check(d.t, os.Chown(d.Dir, nobodyID, nobodyID))
 		args = d.Sandbox.wrap(args)
 	}
 	log, err := os.OpenFile(d.logPath, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)

@@ -142,8 +142,8 @@ func Config(buckets ...*Bucket) storage.Config {
 	return config
 }
 
-// ConfigText is the part of a config file that holds the stores of config.
-func ConfigText(config storage.Config) string {
+// configText is the part of a config file that holds the stores of config.
+func configText(config storage.Config) string {
 	text, err := toml.Marshal(config)
 	if err != nil {
 		panic(err) // it holds only strings and booleans

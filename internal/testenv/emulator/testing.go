@@ -50,7 +50,7 @@ func EachCloud(t *testing.T, test func(*testing.T, *Bucket)) {
 func ConfigFile(t testing.TB, config storage.Config) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "stores.toml")
-	if err := os.WriteFile(path, []byte(ConfigText(config)), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(configText(config)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return path
