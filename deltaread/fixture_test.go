@@ -10,17 +10,13 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
 )
 
 const ampleCache = 256 << 20
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 func wantError(t testing.TB, err error, cause string) {
 	t.Helper()

@@ -14,10 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/tests/harness"
-	"golang.org/x/sys/unix"
 )
 
 // salesRows selects the rows with ids from first up to, but not including, end.
@@ -41,22 +42,6 @@ func newSalesLake(t *testing.T, partitionBy ...string) string {
 		harness.Check(t, os.Chtimes(commit, time.Time{}, salesCommitTime(version)))
 	}
 	return lake
-}
-
-func wantListing(t *testing.T, dir string, want ...string) {
-	t.Helper()
-	if got := harness.Names(t, dir); !slices.Equal(got, want) {
-		t.Errorf("%s lists %q, want %q", dir, got, want)
-	}
-}
-
-func onlyFileIn(t *testing.T, dir string) string {
-	t.Helper()
-	names := harness.Names(t, dir)
-	if len(names) != 1 {
-		t.Fatalf("%s lists %q, want one name", dir, names)
-	}
-	return filepath.Join(dir, names[0])
 }
 
 func TestMountMirrorsFoldersAndShowsOnlyTables(t *testing.T) {
@@ -141,16 +126,6 @@ func TestHistoryAndDescriptionFollowTheLog(t *testing.T) {
 		harness.WriteDelta(t, harness.DeltaWrite{Path: filepath.Join(lake, "sales"), SQL: salesRows(0, 1)})
 		commits += ", (3, 'WRITE', 1, 0, true)"
 	}
-}
-
-func readXattr(t *testing.T, path, name string) string {
-	t.Helper()
-	size, err := unix.Getxattr(path, name, nil)
-	harness.Check(t, err)
-	value := make([]byte, size)
-	_, err = unix.Getxattr(path, name, value)
-	harness.Check(t, err)
-	return string(value)
 }
 
 func TestAttributesDescribeVersionsAndFiles(t *testing.T) {

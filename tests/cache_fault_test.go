@@ -78,10 +78,7 @@ func TestCacheCorruptedAfterACrashOrWipedUnderAMount(t *testing.T) {
 
 func TestFullCacheDisk(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
-	disk := t.TempDir()
-	harness.Check(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=16m"))
-	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
+	disk := smallDisk(t, "16m")
 	table := synthetic.New(t, 4, false).Append(synthetic.Files{Count: 3, Rows: 60_000}).Append(synthetic.Files{})
 	m := newCachedMount(t, table)
 	m.CacheDir = filepath.Join(disk, "cache")

@@ -43,7 +43,7 @@ func (m *cachedMount) another(flags ...string) *cachedMount {
 
 func (m *cachedMount) tryScan(reader harness.Reader, version string, everyColumn bool) error {
 	m.t.Helper()
-	got, err := harness.Call[[2]int64](m.t, "scans.totals", map[string]any{"reader": reader, "path": m.Path(version), "every_column": everyColumn})
+	got, err := harness.Call[[2]int64](m.t, "scans.totals", peerArgs{"reader": reader, "path": m.Path(version), "every_column": everyColumn})
 	if want := [2]int64{m.table.Live, m.table.IDSum}; err == nil && got != want {
 		m.t.Fatalf("%s read a count and sum of %v, want %v", reader, got, want)
 	}
@@ -137,7 +137,7 @@ func TestOneColumnOrFootersFetchAtMostTwiceTheNeed(t *testing.T) {
 		m := newCachedMount(t, synthetic.New(t, columns, partitioned).Append(synthetic.Files{Count: files, Rows: rows, RowGroups: 5}))
 		for _, reader := range harness.ParquetReaders {
 			m.coldStart()
-			count := harness.MustCall[int64](t, "scans.count_from_footers", map[string]any{"reader": reader, "path": m.Path("latest")})
+			count := harness.MustCall[int64](t, "scans.count_from_footers", peerArgs{"reader": reader, "path": m.Path("latest")})
 			footers := m.traffic()
 			m.coldStart()
 			m.scan(reader, "latest", false)

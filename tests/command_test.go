@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -59,15 +58,6 @@ func wantOneLineFailure(t *testing.T, command *exec.Cmd, parts ...string) {
 	if outcome.Status != 1 || strings.Count(outcome.Stderr, "\n") != 1 ||
 		slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(outcome.Stderr, part) }) {
 		t.Errorf("%s: got %+v, want status 1 and one line with %q", command, outcome, parts)
-	}
-}
-
-func pollUntil(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain until %s", what)
-		}
 	}
 }
 

@@ -35,12 +35,10 @@ func newSharedTable(t *testing.T, bucket *emulator.Bucket, inputs int) *sharedTa
 }
 
 func (s *sharedTable) mount() *harness.Daemon {
-	daemon := harness.NewDaemon(s.t, s.url)
-	if s.bucket != nil {
-		daemon.Env = s.bucket.Env()
+	if s.bucket == nil {
+		return harness.Mount(s.t, s.url)
 	}
-	daemon.Start()
-	return daemon
+	return mountWithEnv(s.t, s.bucket, s.url)
 }
 
 func (s *sharedTable) drop(daemon *harness.Daemon, id int) error {

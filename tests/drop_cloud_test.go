@@ -75,7 +75,7 @@ func TestDropIsSafeToRepeatAfterAnOutage(t *testing.T) {
 	proxy := table.bucket.Proxy
 
 	proxy.Inject(emulator.Fault{Failure: emulator.ServerError, Match: emulator.Request.IsData})
-	wantDropErrno(t, "a failed upload", table.try("drop/a", idFile(t, 1)), syscall.EIO)
+	wantErrno(t, "a failed upload", table.try("drop/a", idFile(t, 1)), syscall.EIO)
 	proxy.Heal()
 	harness.Check(t, table.move("rejected/a", "drop/a"))
 	table.want(1, 0, 1)
@@ -90,7 +90,7 @@ func TestDropIsSafeToRepeatAfterAnOutage(t *testing.T) {
 		proxy.Inject(emulator.Fault{Failure: emulator.Deny, Match: func(emulator.Request) bool { return committed }})
 	}
 	loseTheStore()
-	wantDropErrno(t, "an unanswered commit", table.try("drop/b", idFile(t, 2)), syscall.EIO)
+	wantErrno(t, "an unanswered commit", table.try("drop/b", idFile(t, 2)), syscall.EIO)
 	proxy.Heal()
 	harness.Check(t, os.Remove(table.path("drop/b"))) // as pyarrow does after an error
 	table.put("drop/b", 2)
@@ -98,7 +98,7 @@ func TestDropIsSafeToRepeatAfterAnOutage(t *testing.T) {
 
 	table.put("stage/job/c", 3)
 	loseTheStore()
-	wantDropErrno(t, "an unanswered job", table.move("stage/job", "drop/job"), syscall.EIO)
+	wantErrno(t, "an unanswered job", table.move("stage/job", "drop/job"), syscall.EIO)
 	proxy.Heal()
 	table.daemon.Restart()
 	table.wantNames("stage")
@@ -119,7 +119,7 @@ func TestDropIsSafeToRepeatAfterAnOutage(t *testing.T) {
 	table.want(4, 0, 1, 2, 3, 4)
 
 	proxy.Inject(emulator.Fault{Failure: emulator.ServerError, Match: emulator.Request.IsCommit})
-	wantDropErrno(t, "a commit that never arrives", table.try("drop/e", idFile(t, 5)), syscall.EIO)
+	wantErrno(t, "a commit that never arrives", table.try("drop/e", idFile(t, 5)), syscall.EIO)
 	proxy.Heal()
 	table.mustShell(`cp -n "$1" drop/`, savedFile(t, "e", idFile(t, 5)))
 	table.want(5, 0, 1, 2, 3, 4, 5)

@@ -45,7 +45,7 @@ func TestDropIsCommittedByTheCloseOfAWholeFile(t *testing.T) {
 	closeInChild()
 	closeInChild()
 	_, err = file.WriteAt([]byte("more"), int64(len(content)))
-	wantDropErrno(t, "a write after the commit", err, syscall.EPERM)
+	wantErrno(t, "a write after the commit", err, syscall.EPERM)
 	harness.Check(t, file.Close())
 	table.want(1, append([]int64{0}, many...)...)
 
@@ -61,7 +61,7 @@ func TestDropIsCommittedByTheCloseOfAWholeFile(t *testing.T) {
 		}
 	}
 	table.wantReason("gaps", "never written")
-	wantDropErrno(t, "moving back a file with a gap", table.move("rejected/gaps", "drop/gaps"), syscall.EBADMSG)
+	wantErrno(t, "moving back a file with a gap", table.move("rejected/gaps", "drop/gaps"), syscall.EBADMSG)
 }
 
 func TestReceipts(t *testing.T) {
@@ -78,11 +78,11 @@ func TestReceipts(t *testing.T) {
 		t.Errorf("the receipt is %+v (%v) of version %q", info, err, table.receipt("drop/day/b"))
 	}
 	_, err = os.ReadFile(table.path("drop/day/b"))
-	wantDropErrno(t, "read", err, syscall.ENODATA)
-	wantDropErrno(t, "truncate", os.Truncate(table.path("drop/day/b"), 5), syscall.EPERM)
-	wantDropErrno(t, "move to stage", table.move("drop/day", "stage/day"), syscall.EPERM)
-	wantDropErrno(t, "rmdir", syscall.Rmdir(table.path("drop/day")), syscall.ENOTEMPTY)
-	wantDropErrno(t, "a bad file over it", table.try("drop/day/b", misfitFile(t)), syscall.EBADMSG)
+	wantErrno(t, "read", err, syscall.ENODATA)
+	wantErrno(t, "truncate", os.Truncate(table.path("drop/day/b"), 5), syscall.EPERM)
+	wantErrno(t, "move to stage", table.move("drop/day", "stage/day"), syscall.EPERM)
+	wantErrno(t, "rmdir", syscall.Rmdir(table.path("drop/day")), syscall.ENOTEMPTY)
+	wantErrno(t, "a bad file over it", table.try("drop/day/b", misfitFile(t)), syscall.EBADMSG)
 	table.put("drop/day/b", 1)
 	table.want(1, 0, 1)
 
@@ -117,7 +117,7 @@ func TestStagedJobs(t *testing.T) {
 	t.Parallel()
 	table := newDropTable(t)
 	harness.Check(t, os.Mkdir(table.path("stage/job"), 0o755))
-	wantDropErrno(t, "an empty job", table.move("stage/job", "drop/job"), syscall.EBADMSG)
+	wantErrno(t, "an empty job", table.move("stage/job", "drop/job"), syscall.EBADMSG)
 	table.put("stage/job/a", 1)
 	table.put("stage/job/sub/b", 2)
 	table.mustShell(`touch stage/job/_SUCCESS stage/job/.a.crc`)
@@ -133,11 +133,11 @@ func TestStagedJobs(t *testing.T) {
 	}
 	open, err := os.OpenFile(table.path("stage/job/a"), os.O_WRONLY, 0)
 	harness.Check(t, err)
-	wantDropErrno(t, "a job with an open file", table.move("stage/job", "overwrite/job"), syscall.EBUSY)
+	wantErrno(t, "a job with an open file", table.move("stage/job", "overwrite/job"), syscall.EBUSY)
 	harness.Check(t, open.Close())
-	wantDropErrno(t, "a file to overwrite/", table.move("stage/job/a", "overwrite/a"), syscall.EPERM)
-	wantDropErrno(t, "writing to overwrite/", table.try("overwrite/a", idFile(t, 9)), syscall.EPERM)
-	wantDropErrno(t, "a job to another place", table.move("stage/job", "at/job"), syscall.EROFS)
+	wantErrno(t, "a file to overwrite/", table.move("stage/job/a", "overwrite/a"), syscall.EPERM)
+	wantErrno(t, "writing to overwrite/", table.try("overwrite/a", idFile(t, 9)), syscall.EPERM)
+	wantErrno(t, "a job to another place", table.move("stage/job", "at/job"), syscall.EROFS)
 	table.want(0, 0)
 
 	table.mustShell(`mv stage/job drop/; [ ! -e drop/job ]; [ ! -e stage/job ]`)
@@ -163,7 +163,7 @@ func TestRejectedFilesCanBeMovedBack(t *testing.T) {
 	table.put("drop/tree/receipt", 1)
 	for _, name := range []string{"tree/day=1/a", "tree/day=1/b", "day=2/c"} {
 		table.mustShell(`mkdir -p "drop/$(dirname "$1")"`, name)
-		wantDropErrno(t, "a new column", table.try("drop/"+name, idFile(t, 2)), syscall.EBADMSG)
+		wantErrno(t, "a new column", table.try("drop/"+name, idFile(t, 2)), syscall.EBADMSG)
 	}
 	table.daemon.Flags = []string{"--merge-schema"}
 	table.daemon.Restart()
@@ -194,10 +194,10 @@ func TestSuccessCommitsAJobAsOneVersion(t *testing.T) {
 	table.want(1, 0, 1, 2)
 
 	runTasks(idFile(t, 3), misfitFile(t))
-	wantDropErrno(t, "_SUCCESS of a job that does not fit", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
+	wantErrno(t, "_SUCCESS of a job that does not fit", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
 	runTasks(idFile(t, 4))
 	table.daemon.Restart()
-	wantDropErrno(t, "_SUCCESS after its files were rejected", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
+	wantErrno(t, "_SUCCESS after its files were rejected", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
 	if names := harness.Names(t, table.path("rejected/out")); len(names) != 6 {
 		t.Errorf("rejected/out holds %q, want three files with reasons", names)
 	}
@@ -216,7 +216,7 @@ func TestFirstDropCreatesATable(t *testing.T) {
 	}
 	table.put("stage/job/region=a%2Fb/x", 1)
 	table.daemon.Restart()
-	wantDropErrno(t, "rmdir of a table with staged files", syscall.Rmdir(table.path("")), syscall.ENOTEMPTY)
+	wantErrno(t, "rmdir of a table with staged files", syscall.Rmdir(table.path("")), syscall.ENOTEMPTY)
 	table.mustShell(`mv stage/job drop/`)
 	table.put("drop/region=__HIVE_DEFAULT_PARTITION__/x", 2)
 	harness.WantRows(t, table.source(), "FROM (VALUES (1, 'a/b'), (2, NULL)) AS t(id, region)", harness.Deltalake)
@@ -264,29 +264,24 @@ func TestMountsShareAStateDirectory(t *testing.T) {
 
 func TestFullSpoolDiskIsENOSPC(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
-	lake, disk := t.TempDir(), t.TempDir()
+	lake, disk := t.TempDir(), smallDisk(t, "256k")
 	writeIDTable(t, lake+"/t", nil)
-	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=256k"); err != nil {
-		testenv.Skip(t, "cannot mount a tmpfs: %v", err)
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(disk, syscall.MNT_DETACH) })
 	table := dropTable{t, harness.NewDaemon(t, lake), "t"}
 	table.daemon.StateDir = disk
 	table.daemon.Start()
 
 	large := idFile(t, make([]int64, 100_000)...)
-	wantDropErrno(t, "a drop", table.try("drop/large", large), syscall.ENOSPC)
+	wantErrno(t, "a drop", table.try("drop/large", large), syscall.ENOSPC)
 	table.wantReason("large", "no space")
 	harness.Check(t, os.Mkdir(table.path("stage/job"), 0o755))
 	table.put("stage/job/small", 9)
-	wantDropErrno(t, "a staged file", table.try("stage/job/large", large), syscall.ENOSPC)
-	wantDropErrno(t, "its job", table.move("stage/job", "drop/job"), syscall.EBADMSG)
+	wantErrno(t, "a staged file", table.try("stage/job/large", large), syscall.ENOSPC)
+	wantErrno(t, "its job", table.move("stage/job", "drop/job"), syscall.EBADMSG)
 
 	// With room for the file but not for the intent, nothing is committed and the file is kept.
 	table.put("drop/.a", 1)
 	table.mustShell(`! cat /dev/zero > "$1/filler"`, disk)
-	wantDropErrno(t, "a commit", table.move("drop/.a", "drop/a"), syscall.ENOSPC)
+	wantErrno(t, "a commit", table.move("drop/.a", "drop/a"), syscall.ENOSPC)
 	table.want(0, 0)
 	harness.Check(t, os.Remove(disk+"/filler"))
 	harness.Check(t, table.move("drop/.a", "drop/a"))

@@ -4,7 +4,6 @@ package tests
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,8 +30,7 @@ func TestSparkAppendsEachJobAsOneVersion(t *testing.T) {
 	lake := t.TempDir()
 	harness.WriteDelta(t, harness.DeltaWrite{Path: lake + "/t", SQL: toolRows + "(10)", PartitionBy: []string{"region"}})
 	table := dropTable{t, harness.Mount(t, lake), "t"}
-	spark := testenv.Command(t, testenv.Peer(t, "spark/bin/python"), filepath.Join(testenv.Root(), "tests", "peers", "spark_drops.py"), table.path(""))
-	spark.Dir, spark.Env = t.TempDir(), append(spark.Env, "JAVA_HOME="+testenv.Peer(t, "spark/lib/jvm"))
+	spark := testenv.Spark(t, "spark_drops.py", table.path(""))
 	if outcomes := testenv.Output(t, spark); !strings.HasSuffix(outcomes, "ok ok failed ok ok") {
 		t.Errorf("the jobs ended as %s", outcomes)
 	}

@@ -1,11 +1,9 @@
 package tests
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,13 +71,7 @@ func (d dropTable) mustShell(script string, args ...string) {
 // latest is the newest version that the mount lists.
 func (d dropTable) latest() int {
 	d.t.Helper()
-	latest := -1
-	for _, name := range harness.Names(d.t, d.path("")) {
-		if version, err := strconv.Atoi(strings.TrimPrefix(name, "v")); err == nil {
-			latest = max(latest, version)
-		}
-	}
-	return latest
+	return int(slices.Max(append(listedVersions(d.t, d.path("")), -1)))
 }
 
 // deltalakeIDs reads a table's column id, in order.
@@ -98,9 +90,7 @@ func (d dropTable) want(version int, ids ...int64) {
 
 func (d dropTable) wantNames(dir string, names ...string) {
 	d.t.Helper()
-	if got := harness.Names(d.t, d.path(dir)); !slices.Equal(got, names) {
-		d.t.Errorf("%s holds %q, want %q", dir, got, names)
-	}
+	wantListing(d.t, d.path(dir), names...)
 }
 
 func (d dropTable) wantReason(name, cause string) {
@@ -115,19 +105,4 @@ func (d dropTable) receipt(name string) string {
 	value := make([]byte, 32)
 	n, _ := syscall.Getxattr(d.path(name), fusefs.VersionXattr, value)
 	return string(value[:max(n, 0)])
-}
-
-func wantDropErrno(t *testing.T, what string, err error, want syscall.Errno) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Errorf("%s: got %v, want %v", what, err, want)
-	}
-}
-
-// savedFile puts content in a temporary file.
-func savedFile(t *testing.T, name string, content []byte) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	harness.Check(t, os.WriteFile(path, content, 0o644))
-	return path
 }

@@ -13,28 +13,21 @@ import (
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
-func runSparkScript(t *testing.T, name string, args ...string) string {
-	script := filepath.Join(testenv.Root(), "tests", "peers", name)
-	spark := testenv.Command(t, testenv.Peer(t, "spark/bin/python"), append([]string{script}, args...)...)
-	spark.Dir = t.TempDir()
-	spark.Env = append(spark.Env, "JAVA_HOME="+testenv.Peer(t, "spark/lib/jvm"), "SPARK_LOCAL_IP=127.0.0.1", "TZ=UTC")
-	return testenv.Output(t, spark)
-}
-
 func TestEveryOldDayIsServedAsSparkReadsIt(t *testing.T) {
 	table, want, again := filepath.Join(t.TempDir(), "table"), filepath.Join(t.TempDir(), "want"), filepath.Join(t.TempDir(), "again")
-	runSparkScript(t, "spark_calendar.py", "write", table, want)
+	testenv.Output(t, testenv.Spark(t, "spark_calendar.py", "write", table, want))
 	harness.MustCall[struct{}](t, "features.log_old_dates", map[string]string{"path": table})
 	served := harness.Mount(t, table).Path("v0")
-	runSparkScript(t, "spark_calendar.py", "read", served, again)
-	harness.MustCall[struct{}](t, "features.check_same_rows", map[string]any{"want": want, "directories": []string{served, again}})
+	testenv.Output(t, testenv.Spark(t, "spark_calendar.py", "read", served, again))
+	harness.MustCall[struct{}](t, "features.check_same_rows", peerArgs{"want": want, "directories": []string{served, again}})
 }
 
 func TestSparkMissesNoRowWithSmallSplits(t *testing.T) {
 	table := filepath.Join(t.TempDir(), "table")
 	want := harness.MustCall[map[string]int64](t, "features.write_for_spark", map[string]string{"path": table})
 	var got map[string]int64
-	harness.Check(t, json.Unmarshal([]byte(runSparkScript(t, "spark_splits.py", harness.Mount(t, table).Path("v0"))), &got))
+	totals := testenv.Output(t, testenv.Spark(t, "spark_splits.py", harness.Mount(t, table).Path("v0")))
+	harness.Check(t, json.Unmarshal([]byte(totals), &got))
 	if !maps.Equal(got, want) {
 		t.Errorf("Spark finds %v, want %v", got, want)
 	}

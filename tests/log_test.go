@@ -15,18 +15,6 @@ import (
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
-func listedVersions(t *testing.T, table string) (versions []int64) {
-	t.Helper()
-	for _, name := range harness.Names(t, table) {
-		var version int64
-		if _, err := fmt.Sscanf(name, "v%d", &version); err == nil {
-			versions = append(versions, version)
-		}
-	}
-	slices.Sort(versions)
-	return versions
-}
-
 func wantListedVersions(t *testing.T, table string, want ...int64) {
 	t.Helper()
 	if got := listedVersions(t, table); !slices.Equal(got, want) {

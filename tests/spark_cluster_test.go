@@ -3,7 +3,6 @@
 package tests
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,9 +17,7 @@ func TestSparkClusterReadsAndAppends(t *testing.T) {
 	harness.WriteDelta(t, harness.DeltaWrite{Path: lake + "/sales", SQL: rows + "(10000)", PartitionBy: []string{"region"}})
 	daemon := harness.Mount(t, lake)
 
-	spark := testenv.Command(t, testenv.Peer(t, "spark/bin/python"), filepath.Join(testenv.Root(), "tests", "peers", "spark_cluster.py"),
-		daemon.Path("sales", "v0"), daemon.Path("sales", "drop", "job"), "10000")
-	spark.Dir, spark.Env = t.TempDir(), append(spark.Env, "JAVA_HOME="+testenv.Peer(t, "spark/lib/jvm"))
+	spark := testenv.Spark(t, "spark_cluster.py", daemon.Path("sales", "v0"), daemon.Path("sales", "drop", "job"), "10000")
 	if read := testenv.Output(t, spark); !strings.HasSuffix(read, `{"count": 10000, "total": 49995000}`) {
 		t.Errorf("Spark read %s", read)
 	}

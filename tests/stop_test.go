@@ -21,9 +21,7 @@ func stalledDrop(t *testing.T, flags ...string) (*harness.Daemon, *emulator.Buck
 	lake, newFile := serviceLake(t)
 	bucket := emulator.New(t, storage.S3)
 	harness.Check(t, bucket.Upload(lake, "lake"))
-	daemon := harness.NewDaemon(t, bucket.URL("lake"), append(flags, "--store-timeout", "5m")...)
-	daemon.Env = bucket.Env()
-	daemon.Start()
+	daemon := mountWithEnv(t, bucket, bucket.URL("lake"), append(flags, "--store-timeout", "5m")...)
 
 	bucket.Proxy.Inject(emulator.Fault{Failure: emulator.Stall, Match: emulator.Request.IsCommit})
 	drop := testenv.Command(t, "cp", newFile, daemon.Path("sales", "drop"))

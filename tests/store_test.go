@@ -23,15 +23,6 @@ func salesParquet(t *testing.T, first, end int) []byte {
 	return content
 }
 
-// mountWithEnv finds a bucket by its cloud's standard variables alone.
-func mountWithEnv(t *testing.T, bucket *emulator.Bucket, source string, flags ...string) *harness.Daemon {
-	t.Helper()
-	daemon := harness.NewDaemon(t, source, flags...)
-	daemon.Env = bucket.Env()
-	daemon.Start()
-	return daemon
-}
-
 // wantStoredRows has deltalake read a copy of a table in a bucket.
 func wantStoredRows(t *testing.T, bucket *emulator.Bucket, table, sql string) {
 	t.Helper()

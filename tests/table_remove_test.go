@@ -26,7 +26,7 @@ func TestDeleteAgreesWithDuckDB(t *testing.T) {
 		c.says(fmt.Sprintf("version %d: deleted %d row", i+1, len(gone)), "delete", "t", "--where", where)
 		left += " AND (" + where + ") IS NOT TRUE"
 		c.has("t", left)
-		if got := harness.MustCall[[]string](t, "commands.changes", map[string]any{"path": c.path("t"), "version": i + 1}); !slices.Equal(got, gone) {
+		if got := harness.MustCall[[]string](t, "commands.changes", peerArgs{"path": c.path("t"), "version": i + 1}); !slices.Equal(got, gone) {
 			t.Errorf("the change feed of %s has %d rows, want %d", where, len(got), len(gone))
 		}
 	}

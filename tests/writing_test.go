@@ -15,9 +15,6 @@ import (
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
-// peerArgs are the keyword arguments of a function in peers/writing.py.
-type peerArgs = map[string]any
-
 // dropCopy copies a file to a path in a drop directory, and returns the error of any step.
 func dropCopy(from, to string) error {
 	data, err := os.ReadFile(from)

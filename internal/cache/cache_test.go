@@ -11,14 +11,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/deltamount/deltamount/internal/testenv"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 func openCache(t testing.TB, dir string, limit int64) *Cache {
 	t.Helper()

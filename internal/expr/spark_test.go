@@ -3,7 +3,6 @@
 package expr
 
 import (
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -15,9 +14,5 @@ func TestAgreesWithSpark(t *testing.T) {
 	for _, c := range constants {
 		expressions = append(expressions, c[0])
 	}
-	script := filepath.Join(testenv.Root(), "tests", "peers", "expressions.py")
-	peer := testenv.Command(t, testenv.Peer(t, "spark/bin/python"), script, "spark")
-	peer.Dir = t.TempDir()
-	peer.Env = append(peer.Env, "JAVA_HOME="+testenv.Peer(t, "spark/lib/jvm"), "SPARK_LOCAL_IP=127.0.0.1")
-	agreeWithPeer(t, peer, expressions)
+	agreeWithPeer(t, testenv.Spark(t, "expressions.py", "spark"), expressions)
 }

@@ -1,6 +1,6 @@
 package storage
 
-import "testing"
+import "github.com/deltamount/deltamount/internal/testenv"
 
 // PartSize is the size above which an upload goes in parts.
 const PartSize = partSize
@@ -14,12 +14,7 @@ func Must[T any](value T, err error) T {
 }
 
 // Check ends the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var Check = testenv.Check
 
 // SetPageSize shortens the pages of listings. It must precede the first request.
 func (r *Router) SetPageSize(size int32) { r.pageSize = size }

@@ -33,6 +33,14 @@ func Skip(t testing.TB, format string, args ...any) {
 	t.Skip(reason)
 }
 
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Root is the top of the checkout.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
@@ -85,8 +93,22 @@ func Output(t testing.TB, command *exec.Cmd) string {
 // Python prepares a script of tests/peers, with deltalake, pyarrow, pandas, polars and DuckDB.
 func Python(t testing.TB, script string, args ...string) *exec.Cmd {
 	t.Helper()
-	path := filepath.Join(Root(), "tests", "peers", script)
-	command := Command(t, Peer(t, "peers/bin/python"), append([]string{path}, args...)...)
+	command := peerScript(t, "peers", script, args)
 	command.Env = append(command.Env, "DELTAMOUNT_CORPUS="+corpusDir())
 	return command
+}
+
+// Spark prepares a script of tests/peers, with pyspark on loopback, in UTC and in a folder of its own.
+func Spark(t testing.TB, script string, args ...string) *exec.Cmd {
+	t.Helper()
+	command := peerScript(t, "spark", script, args)
+	command.Dir = t.TempDir()
+	command.Env = append(command.Env, "JAVA_HOME="+Peer(t, "spark/lib/jvm"), "SPARK_LOCAL_IP=127.0.0.1", "TZ=UTC")
+	return command
+}
+
+func peerScript(t testing.TB, environment, script string, args []string) *exec.Cmd {
+	t.Helper()
+	path := filepath.Join(Root(), "tests", "peers", script)
+	return Command(t, Peer(t, environment+"/bin/python"), append([]string{path}, args...)...)
 }

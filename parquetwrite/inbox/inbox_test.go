@@ -16,6 +16,7 @@ import (
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/internal/testenv/synthetic"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
@@ -26,12 +27,7 @@ type fixture struct {
 	home, root string
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // newFixture gives the inbox of a table that its first drop creates.
 func newFixture(t *testing.T) *fixture {

@@ -16,16 +16,12 @@ import (
 	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 	"github.com/deltamount/deltamount/internal/testenv/synthetic"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // rig is a server and the newest version of one table.
 type rig struct {

@@ -72,12 +72,7 @@ func ReleaseBinary(t testing.TB) string {
 }
 
 // Check ends the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var Check = testenv.Check
 
 // Deltamount prepares a run of Binary with a cache and a state directory of its own.
 func Deltamount(t testing.TB, args ...string) *exec.Cmd {

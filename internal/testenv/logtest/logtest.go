@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/testenv"
 )
 
 // Protocol is the line for a table with no features.
@@ -32,8 +33,8 @@ func (l *Table) Path(name string) string { return filepath.Join(l.Dir, delta.Log
 // Write stores a file in the log.
 func (l *Table) Write(name, content string) {
 	l.t.Helper()
-	l.check(os.MkdirAll(filepath.Dir(l.Path(name)), 0o777))
-	l.check(os.WriteFile(l.Path(name), []byte(content), 0o666))
+	testenv.Check(l.t, os.MkdirAll(filepath.Dir(l.Path(name)), 0o777))
+	testenv.Check(l.t, os.WriteFile(l.Path(name), []byte(content), 0o666))
 }
 
 // Commit writes the next version.
@@ -63,28 +64,21 @@ func (l *Table) Append(count int) *Table {
 func (l *Table) DeleteCommits(first, last int64) {
 	l.t.Helper()
 	for version := first; version <= last; version++ {
-		l.check(os.Remove(l.Path(delta.CommitName(version))))
+		testenv.Check(l.t, os.Remove(l.Path(delta.CommitName(version))))
 	}
 }
 
 // Delete removes the whole log, so that the table can be created again.
 func (l *Table) Delete() {
 	l.t.Helper()
-	l.check(os.RemoveAll(l.Path("")))
+	testenv.Check(l.t, os.RemoveAll(l.Path("")))
 	l.Next = 0
 }
 
 // SetTime sets the modification time of a file in the log.
 func (l *Table) SetTime(name string, moment time.Time) {
 	l.t.Helper()
-	l.check(os.Chtimes(l.Path(name), moment, moment))
-}
-
-func (l *Table) check(err error) {
-	l.t.Helper()
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	testenv.Check(l.t, os.Chtimes(l.Path(name), moment, moment))
 }
 
 // Line encodes an action.
