@@ -44,6 +44,9 @@ func (t *Table) Begin(ctx context.Context) (*Transaction, error) {
 	}
 	tx := &Transaction{table: t, versions: versions}
 	if versions == nil {
+		if t.Root().Base() == delta.LogDir {
+			return nil, refuse("give the folder that holds it", "%s is a table's log, not a table", t.Root())
+		}
 		return tx, nil
 	}
 	if tx.header, err = versions.Header(ctx, latest); errors.Is(err, delta.ErrUnsupported) {

@@ -170,3 +170,9 @@ func TestMergeSchemaKeepsTypesAndReservedNames(t *testing.T) {
 	f.wantRows(`{"id":1,"source":"web"}`)
 	want(t, "partition columns", len(f.state().Partitioning), 0)
 }
+
+func TestNoTableIsCreatedInALog(t *testing.T) {
+	f := &fixture{t: t, dir: t.TempDir() + "/" + delta.LogDir}
+	_, err := f.reopen(Options{}).try(Write{}, ids(1))
+	wantRefusal(t, err, "a table's log")
+}
