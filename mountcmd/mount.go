@@ -151,6 +151,6 @@ func (m *mount) stop() error {
 		m.logger.Info("unmounted", "mountpoint", m.mountPoint)
 		return err
 	case <-time.After(m.stopTimeout + 2*replyGrace):
-		return errors.Join(err, fmt.Errorf("a commit was still in flight after %s; the next mount with this state folder settles it", m.stopTimeout))
+		return errors.Join(err, fmt.Errorf("a commit was still in flight after %s; the next mount with this state directory settles it", m.stopTimeout))
 	}
 }

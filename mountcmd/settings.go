@@ -88,7 +88,7 @@ func newSettings() *settings {
 	f.Var(&s.dropMode, "drop-mode", "the permissions of drop/, stage/, overwrite/ and rejected/")
 	f.StringVar(&s.metricsAddr, "metrics-addr", "", "serve Prometheus metrics and pprof at this `host:port`")
 	f.BoolVar(&s.daemon, "daemon", false, "go into the background once the mount is ready")
-	f.Var(&s.logFile, "log-file", "log to this `file` (with --daemon, default: one in the state folder)")
+	f.Var(&s.logFile, "log-file", "log to this `file` (with --daemon, default: one in the state directory)")
 	f.Var((*duration)(&s.stopTimeout), "stop-timeout", "on stopping, wait this long for commits in flight")
 	return s
 }

@@ -69,7 +69,7 @@ func startMount(ctx context.Context, s *settings) (_ *mount, err error) {
 	return m, m.attach(stateDir)
 }
 
-// checkFolders finds the sources and the state folder, and refuses a layout in which the daemon
+// checkFolders finds the sources and the state directory, and refuses a layout in which the daemon
 // would read its own mount.
 func (m *mount) checkFolders() (stateDir string, err error) {
 	if m.roots, err = parseSources(m.sources); err != nil {
@@ -97,7 +97,7 @@ func (m *mount) checkFolders() (stateDir string, err error) {
 	if stateDir, err = m.statePath(); err != nil {
 		return "", err
 	}
-	return m.outsideMount("the state folder", stateDir)
+	return m.outsideMount("the state directory", stateDir)
 }
 
 // outsideMount returns the real path of something that the daemon needs, unless the mount would hide it.
@@ -134,7 +134,7 @@ func (m *mount) wire(ctx context.Context, stateDir string) (err error) {
 	m.tables = snapshot.NewLibrary(snapshot.Options{Stores: m.stores, LogCache: m.logCache, Content: server, Refresh: m.refresh, Logger: m.logger})
 	if !m.readOnly {
 		if m.inboxes, err = inbox.OpenState(stateDir, m.logger); err != nil {
-			return fmt.Errorf("cannot use the state folder (%w): give another --state-dir, or --read-only", err)
+			return fmt.Errorf("cannot use the state directory (%w): give another --state-dir, or --read-only", err)
 		}
 	}
 	if m.metrics != nil {

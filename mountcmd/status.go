@@ -63,7 +63,7 @@ func (m *mount) status() mountStatus {
 		status.Log = m.log.path
 	}
 	if m.inboxes != nil {
-		for _, table := range m.inboxes.Status() { // the state folder may serve other mounts too
+		for _, table := range m.inboxes.Status() { // the state directory may serve other mounts too
 			if slices.ContainsFunc(status.Sources, func(source string) bool { return within(table.Table, source) }) {
 				status.Drops = append(status.Drops, table)
 			}

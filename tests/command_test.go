@@ -119,7 +119,7 @@ func TestMountRefusesInOneLine(t *testing.T) {
 		{[]string{lake, lake + "/mnt"}, "is inside the source"},
 		{[]string{lake, lake}, "the source"},
 		{[]string{lake, dir, "--cache-dir", link + "/cache"}, "the cache folder"},
-		{[]string{lake, link, "--state-dir", dir + "/a/state"}, "the state folder"},
+		{[]string{lake, link, "--state-dir", dir + "/a/state"}, "the state directory"},
 		{[]string{lake, dir, "--log-file", dir + "/log"}, "the log"},
 		{[]string{lake, dir, "--state-dir", file}, "give another --state-dir"},
 		{[]string{lake, dir, "--cache-dir", file}, "give another --cache-dir"},
