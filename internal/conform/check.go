@@ -204,7 +204,7 @@ func (p *Plan) statsColumns() (columns []ColumnStats, owners []*format.Node) {
 func describeColumns(columns []ColumnStats, owners []*format.Node, totals []tally) []ColumnStats {
 	for i, first := 0, 0; i < len(columns); i, first = i+1, owners[first].End {
 		c, total := &columns[i], totals[first]
-		if c.Nulls = total.nulls; !isPrimitive(c.Type.Kind) {
+		if c.Nulls = total.nulls; !c.Type.Kind.IsPrimitive() {
 			total = tally{}
 		}
 		c.NaNs, c.Min, c.Max = total.nans, valueOf(total.leaf, total.min), valueOf(total.leaf, total.max)

@@ -168,7 +168,7 @@ func (m *matcher) value(out *format.Node, t delta.Type, stored shape, at place) 
 	inside := at
 	inside.parent = stored.Node
 	inside.levels = at.levels.descend(stored.Repetition == format.Optional, out.Repetition == format.Optional, m.whenNull(at))
-	if isPrimitive(t.Kind) && stored.isLeaf() {
+	if t.Kind.IsPrimitive() && stored.isLeaf() {
 		makeLeaf(out, t)
 		if convert, ok := chooseConversion(stored.Node, out, t, m.Incoming); ok {
 			m.leaves = append(m.leaves, leaf{node: out, path: at.path, kind: t, source: stored.Node, levels: inside.levels, convert: convert})
@@ -190,7 +190,7 @@ func (m *matcher) container(out *format.Node, t delta.Type, stored shape, at pla
 	var repeated *format.Node
 	var pair, key, element shape
 	switch matched = true; {
-	case isPrimitive(t.Kind):
+	case t.Kind.IsPrimitive():
 		return false, nil
 	case stored.Node == nil:
 	case t.Kind == delta.Array:
@@ -248,7 +248,7 @@ func (m *matcher) missing(out *format.Node, t delta.Type, allNull *format.Node, 
 		at.levels[len(at.levels)-1].fault = m.whenNull(at)
 	}
 	first := len(m.leaves)
-	if isPrimitive(t.Kind) {
+	if t.Kind.IsPrimitive() {
 		makeLeaf(out, t)
 		m.leaves = append(m.leaves, leaf{node: out, path: at.path, kind: t})
 	} else if _, err := m.container(out, t, shape{}, at); err != nil {
@@ -278,7 +278,7 @@ func (m *matcher) constant(out *format.Node, t delta.Type, value delta.Value, at
 	if value.Null {
 		return m.value(out, t, shape{}, at)
 	}
-	if !isPrimitive(t.Kind) || t.Kind == delta.Void {
+	if !t.Kind.IsPrimitive() || t.Kind == delta.Void {
 		return fmt.Errorf("column %q of type %s cannot be a constant", at.path, t)
 	}
 	out.Repetition = format.Optional

@@ -40,7 +40,7 @@ func OneStorage(schema delta.Schema) bool {
 	return !anyField(schema, func(field *delta.Field) bool {
 		kind := field.Type.Kind
 		return kind == delta.Struct && anyField(field.Type.Fields, func(member *delta.Field) bool { return !member.Nullable }) ||
-			kind != delta.Struct && (!isPrimitive(kind) || kind == delta.Void || isTimestamp(kind)) || isWidened(field)
+			kind != delta.Struct && (!kind.IsPrimitive() || kind == delta.Void || isTimestamp(kind)) || isWidened(field)
 	})
 }
 

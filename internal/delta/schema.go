@@ -35,6 +35,9 @@ const (
 	Map
 )
 
+// IsPrimitive reports whether a value of this kind is one Parquet leaf.
+func (k Kind) IsPrimitive() bool { return k >= Void && k <= TimestampNTZ }
+
 // Type is a Delta data type. Only the fields that its Kind calls for are set.
 type Type struct {
 	Kind             Kind

@@ -39,7 +39,7 @@ func cast(at place, value *node, to delta.Type) *node {
 // conversion is nil for a cast that is not supported.
 func conversion(from, to delta.Type) kernel {
 	switch {
-	case !isPrimitive(from):
+	case !from.Kind.IsPrimitive():
 		return nil
 	case from.Kind == delta.String:
 		return parsing(to)

@@ -102,7 +102,7 @@ func (c *column) load(part chunk) (*vector, error) {
 		}
 	}
 	leaf := c.leaf()
-	if want, primitive := arrowType(leaf.Type); primitive && !sameLayout(want, data.DataType()) {
+	if want := conform.ArrowType(leaf.Type); leaf.Type.Kind.IsPrimitive() && !sameLayout(want, data.DataType()) {
 		return nil, fmt.Errorf("the column %q holds %s, not %s", leaf.Name, data.DataType(), want)
 	}
 	loadValues(v, data, part.start, part.start+part.count)
@@ -178,15 +178,6 @@ func collect[T scalar](start, end int, value func(int) T) []T {
 		slice[i] = value(start + i)
 	}
 	return slice
-}
-
-func arrowType(t delta.Type) (_ arrow.DataType, primitive bool) {
-	switch t.Kind {
-	case delta.Struct, delta.Array, delta.Map, delta.Variant, delta.Unknown:
-		return nil, false
-	default:
-		return conform.ArrowType(t), true
-	}
 }
 
 func appendVector(builder array.Builder, v *vector, count int) {

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -84,7 +85,7 @@ func CompileCondition(sql string, schema delta.Schema) (*Expr, error) {
 // CompileAs is CompileCondition for an expression of any type, whose result is cast to the given one.
 func CompileAs(sql string, schema delta.Schema, result delta.Type) (*Expr, error) {
 	return compile(sql, schema, func(root *node) *node {
-		if _, ok := arrowType(result); !ok {
+		if !result.Kind.IsPrimitive() {
 			root.refuse("a result of type %s", result)
 		}
 		return cast(root.place, root, result)
@@ -121,7 +122,7 @@ func (e *Expr) Columns() []string { return slices.Clone(e.columns) }
 // Eval computes the expression for each row. The batch holds at least Columns, by logical name and
 // in their canonical Arrow types.
 func (e *Expr) Eval(ctx context.Context, batch arrow.RecordBatch) (arrow.Array, error) {
-	resultType, _ := arrowType(e.root.typ)
+	resultType := conform.ArrowType(e.root.typ)
 	builder := array.NewBuilder(memory.DefaultAllocator, resultType)
 	defer builder.Release()
 	total := int(batch.NumRows())

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -67,7 +68,7 @@ func sampleValue(field delta.Field, text *string) *vector {
 func sampleBatch(rows [][]*string) arrow.RecordBatch {
 	var fields []arrow.Field
 	for _, field := range sampleSchema {
-		t, _ := arrowType(field.Type)
+		t := conform.ArrowType(field.Type)
 		fields = append(fields, arrow.Field{Name: field.Name, Type: t, Nullable: true})
 	}
 	builder := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(fields, nil))
@@ -106,7 +107,7 @@ func evalAsText(t testing.TB, sql string, schema delta.Schema, batch arrow.Recor
 // compileAny leaves the result in the type that the expression gives it.
 func compileAny(sql string, schema delta.Schema) (*Expr, error) {
 	return compile(sql, schema, func(root *node) *node {
-		if _, ok := arrowType(root.typ); !ok {
+		if !root.typ.Kind.IsPrimitive() {
 			root.refuse("a result of type %s", root.typ)
 		}
 		return root

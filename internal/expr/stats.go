@@ -132,7 +132,7 @@ func (f *file) extent(c *column) extent {
 		return anything
 	}
 	// Writers disagree on what the nulls of an array, a map or a struct are.
-	if f.columns == nil || !isPrimitive(leaf.Type) {
+	if f.columns == nil || !leaf.Type.Kind.IsPrimitive() {
 		return anything
 	}
 	e := anything

@@ -29,12 +29,8 @@ func isText(t delta.Type) bool     { return t.Kind == delta.String || t.Kind == 
 func isInstant(t delta.Type) bool  { return t.Kind == delta.Timestamp || t.Kind == delta.TimestampNTZ }
 func isTemporal(t delta.Type) bool { return t.Kind == delta.Date || isInstant(t) }
 
-func isPrimitive(t delta.Type) bool {
-	return t.Kind == delta.Void || t.Kind == delta.Boolean || isNumeric(t) || isText(t) || isTemporal(t)
-}
-
 func samePrimitive(a, b delta.Type) bool {
-	return isPrimitive(a) && a.Kind == b.Kind && a.Precision == b.Precision && a.Scale == b.Scale
+	return a.Kind.IsPrimitive() && a.Kind == b.Kind && a.Precision == b.Precision && a.Scale == b.Scale
 }
 
 // fits reports whether an integer type, or a date, can hold a value.
@@ -74,7 +70,7 @@ func commonType(a, b delta.Type) (delta.Type, bool) {
 		a, b = b, a
 	}
 	switch {
-	case !isPrimitive(a) || !isPrimitive(b):
+	case !a.Kind.IsPrimitive() || !b.Kind.IsPrimitive():
 		return delta.Type{}, false
 	case samePrimitive(a, b), a.Kind == delta.Void:
 		return b, true
@@ -109,7 +105,7 @@ func unify(at place, values ...*node) []*node {
 	for _, value := range values {
 		wider, ok := commonType(common, value.typ)
 		switch {
-		case !isPrimitive(value.typ):
+		case !value.typ.Kind.IsPrimitive():
 			value.refuse("comparing or choosing a value of type %s", value.typ)
 		case !ok:
 			at.fail("the types %s and %s do not go together", common, value.typ)
@@ -154,7 +150,7 @@ func timestamp(value *node) *node {
 
 // text takes any primitive but binary, whose bytes need not be characters.
 func text(value *node) *node {
-	return require(value, "a string", func(t delta.Type) bool { return isPrimitive(t) && t.Kind != delta.Binary }, stringType).
+	return require(value, "a string", func(t delta.Type) bool { return t.Kind.IsPrimitive() && t.Kind != delta.Binary }, stringType).
 		as(stringType)
 }
 
