@@ -14,12 +14,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/fusefs"
-	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/rowformat"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/tableop"
@@ -151,31 +149,6 @@ func parseVersion(text string) (tableop.Point, error) {
 		return tableop.Point{}, fmt.Errorf("%q is not a version such as 3, v3 or latest", text)
 	}
 	return tableop.Point{Version: new(int64(version))}, nil
-}
-
-// bindPoint adds --version and --at, of which only one may be given.
-func bindPoint(command *cobra.Command, point *tableop.Point) {
-	command.Flags().Func("version", "the version, by its `number`", func(text string) (err error) {
-		*point, err = parseVersion(text)
-		return err
-	})
-	command.Flags().Func("at", "the version that was the newest at this `time`, such as 2026-12-01T09:00Z", func(text string) error {
-		moment, err := delta.ParseTime(text)
-		point.At = &moment
-		return err
-	})
-	command.MarkFlagsMutuallyExclusive("version", "at")
-}
-
-// bindWhere adds --where. Given twice it is an error, since dropping either could delete too much.
-func bindWhere(flags *pflag.FlagSet, where **string, usage string) {
-	flags.Func("where", usage, func(text string) error {
-		if *where != nil {
-			return errors.New("it is given twice; join the conditions with AND or OR")
-		}
-		*where = &text
-		return nil
-	})
 }
 
 // counted is "1 file" or "1,200 files".

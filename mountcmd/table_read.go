@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,16 +15,6 @@ import (
 	"github.com/deltamount/deltamount/internal/rowformat"
 	"github.com/deltamount/deltamount/internal/tableop"
 )
-
-// bindLimit adds --limit, and leaves the limit negative if it is not given.
-func bindLimit(command *cobra.Command, limit *int64, usage string) {
-	*limit = -1
-	command.Flags().Func("limit", usage, func(text string) error {
-		count, err := strconv.ParseUint(text, 10, 63)
-		*limit = int64(count)
-		return err
-	})
-}
 
 func newCatCommand() *cobra.Command {
 	var query tableop.Query
@@ -63,22 +52,6 @@ func newCatCommand() *cobra.Command {
 	bindChoice(command, "format", &format, rowformat.Formats, "print the rows in this `format`")
 	command.MarkFlagsMutuallyExclusive("format", "json")
 	return command
-}
-
-// bindChoice adds a flag that takes one of some words, and completes them.
-func bindChoice[T ~string](command *cobra.Command, name string, chosen *T, choices []T, usage string) {
-	words := make([]string, len(choices))
-	for i, choice := range choices {
-		words[i] = string(choice)
-	}
-	command.Flags().Func(name, usage+": "+strings.Join(words, ", "), func(text string) error {
-		if *chosen = T(strings.ToLower(text)); !slices.Contains(choices, *chosen) {
-			return fmt.Errorf("it is not one of %s", strings.Join(words, ", "))
-		}
-		return nil
-	})
-	command.Flags().Lookup(name).DefValue = string(*chosen)
-	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }
 
 func newHistoryCommand() *cobra.Command {

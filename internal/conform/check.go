@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"math"
+	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -252,4 +253,16 @@ func (f *Footer) tally(l *leaf) tally {
 		t.nans = -1
 	}
 	return t
+}
+
+// DependsOnValues reports whether only Check can tell that a sound file fits: a conversion could
+// lose a value, or the footer does not rule out a null that the table forbids.
+func (p *Plan) DependsOnValues() bool {
+	return slices.ContainsFunc(p.leaves, func(l leaf) bool {
+		if l.source == nil {
+			return false
+		}
+		forbidsNull := slices.ContainsFunc(l.levels, func(at level) bool { return at.fault != nil })
+		return l.convert != nil || forbidsNull && (l.borrowed || p.footer.tally(&l).nulls != 0)
+	})
 }

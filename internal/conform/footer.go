@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 
+	"github.com/apache/arrow-go/v18/parquet/compress"
+
 	"github.com/deltamount/deltamount/internal/conform/format"
 )
 
@@ -159,4 +161,16 @@ func (f *Footer) chunksOf(leaf *format.Node) func(yield func(*format.Chunk) bool
 			}
 		}
 	}
+}
+
+// CompressedWith reports whether every stored chunk has a codec.
+func (f *Footer) CompressedWith(codec compress.Compression) bool {
+	for _, leaf := range f.file.Leaves {
+		for chunk := range f.chunksOf(leaf) {
+			if chunk.Codec != format.Codec(codec) {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -101,9 +101,10 @@ func (c *column) load(part chunk) (*vector, error) {
 			}
 		}
 	}
-	leaf := c.leaf()
-	if want := conform.ArrowType(leaf.Type); leaf.Type.Kind.IsPrimitive() && !sameLayout(want, data.DataType()) {
-		return nil, fmt.Errorf("the column %q holds %s, not %s", leaf.Name, data.DataType(), want)
+	if leaf := c.leaf(); leaf.Type.Kind.IsPrimitive() {
+		if want := conform.ArrowType(leaf.Type); !sameLayout(want, data.DataType()) {
+			return nil, fmt.Errorf("the column %q holds %s, not %s", leaf.Name, data.DataType(), want)
+		}
 	}
 	loadValues(v, data, part.start, part.start+part.count)
 	return v, nil

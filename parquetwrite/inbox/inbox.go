@@ -73,7 +73,7 @@ func (b *Inbox) Stat(p Path) (Entry, error) {
 		}
 		return entry, outcome(err)
 	}
-	b.recover()
+	b.recoverOnce()
 	b.awaitRelease()
 	entry, err := b.entry(p)
 	if entry.IsReceipt && b.expireReceiptsLazily(entry.Version) || !entry.IsReceipt && !entry.IsDir && entry.Size > 0 && b.settleName(p) {
@@ -114,7 +114,7 @@ func (b *Inbox) entry(p Path) (Entry, error) {
 
 // List gives a directory's names in order.
 func (b *Inbox) List(dir Path) ([]Child, error) {
-	b.recover()
+	b.recoverOnce()
 	b.awaitRelease()
 	if dir == Rejected {
 		b.tidy(false)
@@ -154,7 +154,7 @@ func checkWritable(p Path) error {
 
 // change runs a change of names inside a section, again while a file in its way is open.
 func (b *Inbox) change(run func(*section) error, paths ...Path) error {
-	b.recover()
+	b.recoverOnce()
 	return whileBusy(paths[0], func() error { return b.inSection(nil, run, paths...) })
 }
 

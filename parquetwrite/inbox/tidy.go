@@ -13,8 +13,8 @@ var grace = 5 * time.Minute
 
 var errEmpty = errors.New("the file was left empty")
 
-// recover deals with what an earlier process has left, on the first look inside the inbox.
-func (b *Inbox) recover() { b.recovery.Do(func() { b.tidy(true) }) }
+// recoverOnce deals with what an earlier process has left, on the first look inside the inbox.
+func (b *Inbox) recoverOnce() { b.recovery.Do(func() { b.tidy(true) }) }
 
 // tidyLater sets a timer, which costs no goroutine. An inbox with nothing due has none.
 func (b *Inbox) tidyLater() {
