@@ -7,9 +7,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deltamount/deltamount/snapshot"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/deltamount/deltamount/snapshot"
 )
 
 // dataFile is a served Parquet file. All versions that hold it share one node, and so one copy in the

@@ -4,11 +4,12 @@ import (
 	"context"
 	"syscall"
 
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/snapshot"
 	"github.com/deltamount/deltamount/snapshot/content"
-	"github.com/hanwen/go-fuse/v2/fs"
-	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
 // dataHandle is an open dataFile.

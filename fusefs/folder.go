@@ -6,10 +6,11 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/deltamount/deltamount/internal/storage"
-	"github.com/deltamount/deltamount/snapshot"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/snapshot"
 )
 
 // folder mirrors a folder of the source. Whether it is a table is decided at each look inside, so

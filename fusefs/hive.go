@@ -4,9 +4,10 @@ import (
 	"context"
 	"syscall"
 
-	"github.com/deltamount/deltamount/snapshot"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/deltamount/deltamount/snapshot"
 )
 
 // hiveDir is hive/.

@@ -9,12 +9,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 	"github.com/deltamount/deltamount/parquetwrite/inbox"
 	"github.com/deltamount/deltamount/snapshot"
-	"github.com/hanwen/go-fuse/v2/fs"
-	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
 var inboxNames = []string{string(inbox.Drop), string(inbox.Overwrite), string(inbox.Rejected), string(inbox.Stage)}

@@ -5,10 +5,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deltamount/deltamount/parquetwrite/inbox"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"github.com/deltamount/deltamount/parquetwrite/inbox"
 )
 
 var _ interface {

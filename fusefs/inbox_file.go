@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/deltamount/deltamount/parquetwrite/inbox"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/deltamount/deltamount/parquetwrite/inbox"
 )
 
 // inboxHandle is an open file of an inbox. Locks are left to the kernel.

@@ -5,9 +5,10 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/deltamount/deltamount/snapshot"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/deltamount/deltamount/snapshot"
 )
 
 // newest is the base of the two directories named latest.

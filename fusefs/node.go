@@ -6,11 +6,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
+
+	"github.com/deltamount/deltamount/internal/storage"
 )
 
 // forever is how long the kernel may keep what cannot change.

@@ -8,11 +8,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/deltamount/deltamount/deltaread"
-	"github.com/deltamount/deltamount/snapshot"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"github.com/zeebo/xxh3"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/snapshot"
 )
 
 const (

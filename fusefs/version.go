@@ -7,9 +7,10 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/deltamount/deltamount/snapshot"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/deltamount/deltamount/snapshot"
 )
 
 // versionDir is vN/, or a col=value directory below hive/vN/.

@@ -11,10 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/snapshot/content"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // Options are what all tables of a Library share.

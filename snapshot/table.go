@@ -9,9 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/storage"
-	"github.com/zeebo/xxh3"
 )
 
 var (

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/deltamount/deltamount/deltaread"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/deltamount/deltamount/deltaread"
 )
 
 // edition names a version of one incarnation of a table. The kernel holds on to directories and

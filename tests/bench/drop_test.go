@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/tests/harness"
-	"golang.org/x/sys/unix"
 )
 
 // oneCommit is the size of the table that drops go into.

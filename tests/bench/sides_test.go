@@ -14,9 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
+
 	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/tests/harness"
-	"github.com/moby/sys/mountinfo"
 )
 
 // args are a Python function's keyword arguments, whose types differ from one to the next.
