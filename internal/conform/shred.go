@@ -15,6 +15,7 @@ import (
 type entries struct {
 	rep, def []uint8
 	at       []int32
+	unbroken bool // none is absent, and each follows the one before in the array
 }
 
 // absent is the place of an entry that has ended in a null or an empty list.
@@ -36,16 +37,19 @@ func (s *shredder) atDepth(depth int) *entries {
 		s.stack = append(s.stack, &entries{})
 	}
 	e := s.stack[depth]
-	e.rep, e.def, e.at = e.rep[:0], e.def[:0], e.at[:0]
+	*e = entries{rep: e.rep[:0], def: e.def[:0], at: e.at[:0]}
 	return e
 }
 
 // addRows takes a range of rows of every column.
 func (s *shredder) addRows(root *format.Node, batch arrow.RecordBatch, from, end int) error {
 	rows := s.atDepth(0)
-	for row := from; row < end; row++ {
-		rows.add(0, 0, int32(row))
+	count := end - from
+	at := slices.Grow(rows.at, count)[:count]
+	for i := range at {
+		at[i] = int32(from + i)
 	}
+	*rows = entries{append(rows.rep, make([]uint8, count)...), append(rows.def, make([]uint8, count)...), at, true}
 	for i, node := range root.Children {
 		if err := s.add(node, batch.Column(i), rows, 1); err != nil {
 			return err
@@ -58,8 +62,14 @@ func (s *shredder) add(node *format.Node, values arrow.Array, parent *entries, d
 	e := s.atDepth(depth)
 	e.rep, e.def, e.at = append(e.rep, parent.rep...), append(e.def, parent.def...), append(e.at, parent.at...)
 	allNull, hasNulls := values.DataType().ID() == arrow.NULL, values.NullN() > 0
-	for i, at := range e.at {
-		switch {
+	if e.unbroken = parent.unbroken && !allNull && !hasNulls; e.unbroken && len(e.def) > 0 {
+		e.def[0] = node.MaxDef
+		for filled := 1; filled < len(e.def); filled *= 2 {
+			copy(e.def[filled:], e.def[:filled])
+		}
+	}
+	for i := 0; i < len(e.at) && !e.unbroken; i++ {
+		switch at := e.at[i]; {
 		case at == absent:
 		case !allNull && (!hasNulls || values.IsValid(int(at))):
 			e.def[i] = node.MaxDef
@@ -111,7 +121,10 @@ func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) er
 	if batch.Def = append(batch.Def, e.def...); node.MaxRep > 0 {
 		batch.Rep = append(batch.Rep, e.rep...)
 	}
-	present := slices.DeleteFunc(e.at, func(at int32) bool { return at == absent })
+	present := e.at
+	if !e.unbroken {
+		present = slices.DeleteFunc(present, func(at int32) bool { return at == absent })
+	}
 	out := &batch.Values
 	if size := len(out.Data); cap(out.Data)-size < size/8 {
 		out.Data = slices.Grow(out.Data, size) // append alone grows by quarters, copying all each time
@@ -149,6 +162,9 @@ func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) er
 	default: // laid out alike in Arrow and Parquet, so runs are copied whole
 		for len(present) > 0 {
 			run := 1
+			if e.unbroken {
+				run = len(present)
+			}
 			for run < len(present) && present[run] == present[0]+int32(run) {
 				run++
 			}

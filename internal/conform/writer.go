@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -20,6 +21,9 @@ const (
 	// shredRows is how many rows are taken at a time.
 	shredRows = 1024
 )
+
+// idleBatches lets the files of a partitioned write use one another's memory.
+var idleBatches sync.Pool
 
 // Writer makes a table's data file from batches. After an error it only repeats that error.
 type Writer struct {
@@ -49,6 +53,9 @@ func NewWriter(out io.Writer, schema delta.Schema, mapping delta.Mapping, codec 
 	}
 	w := &Writer{out: out, compression: compression, file: format.File{Root: plan.root, Leaves: plan.root.Index(), CreatedBy: createdBy}}
 	w.leaves, w.batches = plan.leaves, make([]column.Batch, len(plan.leaves))
+	if idle, ok := idleBatches.Get().(*[]column.Batch); ok && len(*idle) == len(w.batches) {
+		w.batches = *idle
+	}
 	for i, node := range w.file.Leaves {
 		w.batches[i].Reset(node.Width())
 	}
@@ -133,5 +140,7 @@ func (w *Writer) encode(worker *worker, leaf *format.Node, all *column.Batch) (f
 func (w *Writer) Close() error {
 	w.flush()
 	w.write(w.file.Append(nil))
+	idleBatches.Put(new(w.batches))
+	w.batches = nil
 	return w.err
 }
