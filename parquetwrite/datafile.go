@@ -13,9 +13,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/panics"
 	"github.com/deltamount/deltamount/internal/step"
 	"github.com/deltamount/deltamount/internal/storage"
 )
@@ -171,6 +173,39 @@ func mapRows(rows iter.Seq2[arrow.RecordBatch, error], change func(arrow.RecordB
 			if !yield(batch, err) || err != nil {
 				return
 			}
+		}
+	}
+}
+
+// readAhead makes the next batches on another core while the last is used.
+func readAhead(rows iter.Seq2[arrow.RecordBatch, error]) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		batches, stop := make(chan arrow.RecordBatch, 2), make(chan struct{})
+		var reader errgroup.Group
+		read := func() error {
+			defer close(batches)
+			for batch, err := range rows {
+				if err != nil {
+					return err
+				}
+				select {
+				case batches <- batch:
+				case <-stop:
+					return nil
+				}
+			}
+			return nil
+		}
+		reader.Go(func() error { return panics.Guard(read) })
+		defer reader.Wait() //nolint:errcheck // the input must outlive it, even if its rows are not wanted
+		defer close(stop)
+		for batch := range batches {
+			if !yield(batch, nil) {
+				return
+			}
+		}
+		if err := reader.Wait(); err != nil {
+			yield(nil, err)
 		}
 	}
 }

@@ -34,6 +34,16 @@ type grouping struct {
 	shape   *shape
 	numbers map[string]int32
 	values  []delta.PartitionValues
+
+	// Looking a key up costs more than decoding its row, so the last answers are kept.
+	key, previous []byte
+	last          int32
+	recent        [256]recentWord // by lowest byte
+}
+
+type recentWord struct {
+	word, number int32
+	valid        bool
 }
 
 func newGrouping(s *shape) *grouping { return &grouping{shape: s, numbers: map[string]int32{}} }
@@ -44,28 +54,52 @@ func (g *grouping) assign(numbers []int32, batch arrow.RecordBatch) ([]int32, er
 	if err != nil {
 		return nil, err
 	}
-	var key, previous []byte
+	words := onlyWords(columns)
 	for row := range int(batch.NumRows()) {
-		previous, key = key, appendRowKey(previous[:0], columns, row)
-		if row > 0 && bytes.Equal(key, previous) {
-			numbers = append(numbers, numbers[len(numbers)-1])
-			continue
+		var number int32
+		if words == nil {
+			number, err = g.numberOf(columns, row)
+		} else if seen := &g.recent[uint8(words[row])]; seen.valid && seen.word == words[row] {
+			number = seen.number
+		} else {
+			number, err = g.numberOf(columns, row)
+			*seen = recentWord{words[row], number, err == nil}
 		}
-		number, ok := g.numbers[string(key)]
-		if !ok {
-			if len(g.values) == maxPartitions {
-				return nil, refuse("partition by columns with fewer values, or write the rows in parts", "the rows fall into more than %d partitions", maxPartitions)
-			}
-			values, err := g.shape.partitionValues(rowValues(columns, row))
-			if err != nil {
-				return nil, err
-			}
-			number = int32(len(g.values))
-			g.numbers[string(key)], g.values = number, append(g.values, values)
+		if err != nil {
+			return nil, err
 		}
 		numbers = append(numbers, number)
 	}
 	return numbers, nil
+}
+
+// onlyWords gives the values of a lone integer or date column with no nulls, or else nil.
+func onlyWords(columns []arrow.Array) []int32 {
+	if kind := columns[0].DataType().ID(); len(columns) > 1 || kind != arrow.INT32 && kind != arrow.DATE32 || columns[0].NullN() > 0 {
+		return nil
+	}
+	return arrow.GetValues[int32](columns[0].Data(), 1)
+}
+
+func (g *grouping) numberOf(columns []arrow.Array, row int) (int32, error) {
+	g.previous, g.key = g.key, appendRowKey(g.previous[:0], columns, row)
+	if bytes.Equal(g.key, g.previous) {
+		return g.last, nil
+	}
+	number, ok := g.numbers[string(g.key)]
+	if !ok {
+		if len(g.values) == maxPartitions {
+			return 0, refuse("partition by columns with fewer values, or write the rows in parts", "the rows fall into more than %d partitions", maxPartitions)
+		}
+		values, err := g.shape.partitionValues(rowValues(columns, row))
+		if err != nil {
+			return 0, err
+		}
+		number = int32(len(g.values))
+		g.numbers[string(g.key)], g.values = number, append(g.values, values)
+	}
+	g.last = number
+	return number, nil
 }
 
 // splitter sorts rows by partition, a run at a time, and if there are several keeps them in one Arrow

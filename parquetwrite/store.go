@@ -97,7 +97,7 @@ func (f *fitted) store(ctx context.Context) error {
 		}
 		return err
 	}, func(ctx context.Context) error {
-		return f.tx.storeRows(ctx, dataFiles, s.stored, f.rows(ctx, s.Schema))
+		return f.tx.storeRows(ctx, dataFiles, s.stored, readAhead(f.rows(ctx, s.Schema)))
 	})
 }
 
