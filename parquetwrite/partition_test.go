@@ -145,3 +145,13 @@ func TestSplittingKeepsEveryRowOfAnyType(t *testing.T) {
 		}
 	}
 }
+
+func TestPartitionsThatShareALowByteStayApart(t *testing.T) {
+	var rows []string
+	for i, day := range []int{0, 256, 0, 1, -256, 256, 256, 1, 257, 0} {
+		rows = append(rows, fmt.Sprintf(`{"id":%d,"day":%d}`, i, day))
+	}
+	f := newFixture(t, Options{})
+	want(t, "files", f.write(Write{PartitionBy: []string{"day"}}, file(schemaOf("id long", "day integer"), rows...)).Files, 5)
+	f.wantRows(rows...)
+}
