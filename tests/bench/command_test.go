@@ -51,7 +51,9 @@ func TestCommandsThatChange(t *testing.T) {
 	compareChange(t, "`write` a 110 MB file", generate(t, "plain", oneCommit), []string{"write", file},
 		"append", args{"file": file, "times": 1, "partition_by": nil, "storage": nil})
 	const where = "seats < 50"
-	compareChange(t, "`delete` a tenth of 4 million rows", table, []string{"delete", "--where", where}, "delete", args{"where": where})
+	// The older deltalake cannot rewrite the files of the newer one, so these are pyarrow's.
+	compareChange(t, "`delete` a tenth of 4 million rows", generate(t, "small_files", medium),
+		[]string{"delete", "--where", where}, "delete", args{"where": where})
 	compareChange(t, "`restore`, 4 files", table, []string{"restore", "--version", "1"}, "restore", args{"version": 1})
 }
 
