@@ -10,12 +10,13 @@ type batch struct {
 	r       *readAhead
 	pending span
 	started bool // whether anything was missing
+	eager   bool // the reader has just turned out to use every column
 }
 
 // topUp asks for the starts of chunks, unless the nearer half have been asked for: a window that
 // moved with every read would make a request for each chunk.
 func (b *batch) topUp(indexes []int) {
-	if slices.ContainsFunc(indexes[:(len(indexes)+1)/2], func(i int) bool { return b.r.wanted[i] == 0 }) {
+	if b.eager || slices.ContainsFunc(indexes[:(len(indexes)+1)/2], func(i int) bool { return b.r.wanted[i] == 0 }) {
 		for _, i := range indexes {
 			b.add(i, b.r.reach)
 		}
@@ -48,10 +49,9 @@ func (b *batch) flush() {
 }
 
 func (b *batch) finish() {
-	b.flush()
 	// What lies between and after the chunks completes the file, which can then be served as a local one.
 	if r := b.r; r.unasked > 0 && r.unasked <= r.size/8 && r.size <= 8*r.window {
 		b.pending, r.unasked = span{0, r.size}, 0
-		b.flush()
 	}
+	b.flush()
 }

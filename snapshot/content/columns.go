@@ -11,7 +11,15 @@ const (
 	settleTime = 2 * time.Millisecond
 	// maxUnwatched is how many files in a row a scan is believed to read whole with no proof.
 	maxUnwatched = 7
+	// wholeLead is how many files are fetched ahead for each one that was read whole.
+	wholeLead = 4
 )
+
+// usage is the columns that a reader takes from a file. It is never changed.
+type usage struct {
+	columns map[int]bool
+	all     bool
+}
 
 // followReads decides whether a newly opened file's reads are watched, or pass the daemon by.
 func (s *Server) followReads(f liveFile, file *File, next Next) {
@@ -43,11 +51,11 @@ func (s *Server) continueUnwatched(f liveFile, next Next) bool {
 	sc := s.scanOf(reading, f)
 	sc.mu.Lock()
 	sc.unwatched++
-	columns, believed := sc.columns, sc.unwatched <= maxUnwatched
+	used, believed := sc.used, sc.unwatched <= maxUnwatched
 	sc.mu.Unlock()
 	if believed {
 		s.prepared.Take(preparation{reading, f.key})
-		s.carryColumns(sc, columns, sc.visit(f.key, true), next)
+		s.carryColumns(sc, used, sc.visit(f.key, true), next)
 	}
 	return believed
 }
@@ -59,10 +67,10 @@ func (s *Server) watchColumns(f liveFile, ahead *readAhead, next Next) {
 		prepared = prepared || marked
 		return marked
 	}
-	ahead.learned = func(columns map[int]bool) {
+	ahead.learned = func(used usage) {
 		sc := s.scanOf(reading, f)
 		sc.mu.Lock()
-		sc.columns, sc.unwatched = columns, 0
+		sc.used, sc.unwatched = used, 0
 		sc.mu.Unlock()
 		if visited == 0 {
 			visited = sc.visit(f.key, prepared)
@@ -70,31 +78,37 @@ func (s *Server) watchColumns(f liveFile, ahead *readAhead, next Next) {
 		if visited > 1 {
 			ahead.trust = ahead.window
 		}
-		s.carryColumns(sc, columns, visited, next)
+		s.carryColumns(sc, used, visited, next)
 	}
 }
 
 // carryColumns has the columns used in one file fetched in the next ones: in fewer than the reader
-// has been through, so that stopping early wastes less than was read.
-func (s *Server) carryColumns(sc *scan, columns map[int]bool, visited int, next Next) {
-	if files := min(visited-1, reading.files); files > 0 && next != nil && len(columns) > 0 {
+// has been through, so that stopping early wastes less than was read. A reader of all columns
+// is likelier to go on, and waits longer for each file, so it gets a longer lead.
+func (s *Server) carryColumns(sc *scan, used usage, visited int, next Next) {
+	files := visited - 1
+	if used.all {
+		files *= wholeLead
+	}
+	if files > 0 && next != nil && len(used.columns) > 0 {
 		sc.start(s, func(ctx context.Context) {
 			time.Sleep(settleTime)
-			s.fetchColumns(ctx, next, columns, files)
+			s.fetchColumns(ctx, next, used.columns, min(files, reading.files))
 		})
 	}
 }
 
 func (s *Server) fetchColumns(ctx context.Context, next Next, columns map[int]bool, files int) {
 	bytes := min(reading.bytes, s.cache.Room()/8)
+	var last int64 // what the previous file took: a smaller remainder would split the next into scraps
 	for spec := range next() {
-		if files--; files < 0 || bytes <= 0 || ctx.Err() != nil {
+		if files--; files < 0 || bytes <= last || ctx.Err() != nil {
 			return
 		}
 		if spec.File.Size() > smallFile {
-			s.background(func() error {
-				covered, err := s.fetchColumnsOf(ctx, s.describe(spec, nil), columns, bytes)
-				bytes -= covered
+			s.background(func() (err error) {
+				last, err = s.fetchColumnsOf(ctx, s.describe(spec, nil), columns, bytes)
+				bytes -= last
 				return err
 			})
 		}

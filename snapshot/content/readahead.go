@@ -61,12 +61,13 @@ type readAhead struct {
 	// expected reports, once, that chunks were fetched for this reader in advance. It may be nil.
 	expected func() bool
 	// learned hears of each growth of the columns in use. It may be nil.
-	learned func(columns map[int]bool)
+	learned func(usage)
 
 	mu      sync.Mutex
 	active  bool
 	runs    []span // what has been read, merged and in order
 	columns map[int]bool
+	all     bool         // whether columns has every one
 	visited map[int]bool // chunks, by index
 	wanted  []int64      // for each chunk, the bytes asked of the store
 	reach   int64        // how far to fetch into one chunk
@@ -125,7 +126,7 @@ func (r *readAhead) observe(start, end int64) {
 			r.trust += chunk.Length
 		}
 	}
-	batch := batch{r: r}
+	batch := batch{r: r, eager: grew && r.all}
 	for i := first; i < last; i++ {
 		// The reach moves in steps, so that small reads do not make small requests.
 		if chunk := r.chunks[i]; r.columns[chunk.Column] && r.wanted[i] < end-chunk.start+r.reach/2 {
@@ -139,7 +140,7 @@ func (r *readAhead) observe(start, end int64) {
 	}
 	batch.finish()
 	if grew && r.learned != nil {
-		r.learned(maps.Clone(r.columns))
+		r.learned(usage{maps.Clone(r.columns), r.all})
 	}
 }
 
@@ -191,7 +192,7 @@ func (r *readAhead) addRun(read span) span {
 	return read
 }
 
-// adjust follows a change in the columns in use. It takes a reader of two thirds of the bytes for a
+// adjust follows a change in the columns in use. It takes a reader of three fifths of the bytes for a
 // reader of all, so that the file ends up wholly cached.
 func (r *readAhead) adjust() {
 	var used, total int64
@@ -201,7 +202,7 @@ func (r *readAhead) adjust() {
 			used += chunk.Length
 		}
 	}
-	if 3*used >= 2*total {
+	if r.all = 5*used >= 3*total; r.all {
 		used = total
 		for _, chunk := range r.chunks {
 			r.columns[chunk.Column] = true

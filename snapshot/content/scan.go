@@ -15,6 +15,14 @@ import (
 // scanPause is the longest wait between two files that still suggests a scan.
 const scanPause = 5 * time.Second
 
+// Readers ask for every size before they open a file, so a tiny file is fetched whole in place of its
+// footer. `ls -l` looks the same, so the bet is bounded for each scan, in time too for a slow link.
+const (
+	tinyFile    = 256 << 10
+	maxBetBytes = 64 << 20
+	maxBetTime  = time.Second
+)
+
 // task is one kind of work that can be done for the next files of a scan. It starts when readers
 // have had to wait for it in two files, and goes on for as long as they come for its results. So a
 // look at one file, or a scan of cached ones, starts nothing.
@@ -83,8 +91,11 @@ type scan struct {
 	walking bool
 	pending func(context.Context)
 
-	columns   map[int]bool // those last seen to be read; never changed
-	unwatched int          // files served whole since then
+	used      usage // what was last seen to be read
+	unwatched int   // files served whole since then
+
+	spent      int64 // bytes of the files fetched whole for their footers
+	firstSpent time.Time
 }
 
 func (s *Server) scanOf(t *task, f liveFile) *scan {
@@ -102,13 +113,27 @@ func (sc *scan) visit(file cache.Key, prepared bool) int {
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
 	if !prepared && time.Since(sc.at) > scanPause {
-		sc.files, sc.last = 0, cache.Key{}
+		sc.files, sc.last, sc.spent = 0, cache.Key{}, 0
 	}
 	if sc.at = time.Now(); file != sc.last {
 		sc.last = file
 		sc.files++
 	}
 	return sc.files
+}
+
+// affordsWhole reports whether to fetch all of a file whose footer is needed, and counts it if so.
+func (sc *scan) affordsWhole(size, room int64) bool {
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	if sc.spent == 0 {
+		sc.firstSpent = time.Now()
+	}
+	if size > tinyFile || sc.spent+size > min(maxBetBytes, room/8) || time.Since(sc.firstSpent) > maxBetTime {
+		return false
+	}
+	sc.spent += size
+	return true
 }
 
 // start runs one walk at a time. Of those asked for meanwhile, only the last runs.
@@ -212,7 +237,7 @@ func (s *Server) prepare(ctx context.Context, t *task, f liveFile) error {
 		if _, logged := s.loggedSize(ctx, f); logged {
 			return nil
 		}
-		_, err := s.footerSize(ctx, f, mark)
+		_, err := s.footerSize(ctx, f, mark, s.scanOf(t, f))
 		return err
 	case opening:
 		stored, _, err := s.inspect(ctx, f, mark)

@@ -74,7 +74,7 @@ func (s *Server) Size(ctx context.Context, spec Spec, next Next) (size int64, se
 	if size, ok := s.loggedSize(ctx, f); ok {
 		return size, true
 	}
-	size, err := s.footerSize(ctx, f, s.onDemand(sizing, f, next))
+	size, err := s.footerSize(ctx, f, s.onDemand(sizing, f, next), nil)
 	if err != nil {
 		s.guessed.Put(f.key, struct{}{}, 0)
 		return spec.File.Size(), false // Open reports the cause
@@ -106,7 +106,8 @@ func (s *Server) loggedSize(ctx context.Context, f liveFile) (int64, bool) {
 	return f.File.Size(), f.State.StatsNameEveryColumn(ctx, f.File)
 }
 
-func (s *Server) footerSize(ctx context.Context, f liveFile, n notice) (int64, error) {
+// footerSize is given the scan that it works ahead of, or nil.
+func (s *Server) footerSize(ctx context.Context, f liveFile, n notice, sc *scan) (int64, error) {
 	if v, ok := s.verdicts.Get(f.key); ok {
 		return v.size, nil
 	}
@@ -117,6 +118,9 @@ func (s *Server) footerSize(ctx context.Context, f liveFile, n notice) (int64, e
 	var v *verdict
 	if err == nil {
 		defer stored.Close()
+		if sc != nil && stored.lacksTail() && sc.affordsWhole(stored.size, s.cache.Room()) {
+			stored.remote.Want(0, stored.size)
+		}
 		if stored.wantTail(f.shape) {
 			n.missed()
 		}

@@ -113,10 +113,14 @@ func explainMissing(err error) error {
 	return err
 }
 
+func (f *storedFile) lacksTail() bool {
+	return f.remote != nil && !f.remote.Has(f.size-tailLength, tailLength)
+}
+
 // wantTail starts to fetch what is likely to hold a remote file's footer, and reports whether that
 // has yet to arrive.
 func (f *storedFile) wantTail(of *shape) bool {
-	if f.remote == nil || f.remote.Has(f.size-tailLength, tailLength) {
+	if !f.lacksTail() {
 		return false
 	}
 	guess := int64(firstTailGuess)
