@@ -2,6 +2,7 @@ package content
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/deltamount/deltamount/internal/testenv/synthetic"
@@ -36,6 +37,57 @@ func TestSecondFileStartsTheRestOfADirectory(t *testing.T) {
 			visit(r, i)
 		}
 		eventually(t, "the rest", func() bool { return r.dataRequests() == 199 })
+	}
+}
+
+func TestSizesAheadFetchTinyFilesWhole(t *testing.T) {
+	for rows, whole := range map[int]bool{2000: true, 30_000: false} {
+		r := remoteRig(t, synthetic.New(t, 2, false).Append(files{Count: 3, Rows: rows, NoStats: true}))
+		r.Size(t.Context(), r.specs[0], r.next(0))
+		r.Size(t.Context(), r.specs[1], r.next(1))
+		eventually(t, "sizing ahead", func() bool {
+			_, judged := r.verdicts.Get(r.describe(r.specs[2], nil).key)
+			return judged
+		})
+		r.openFile(2, nil).Close()
+		if want := map[bool]int{true: 3, false: 4}[whole]; r.dataRequests() != want {
+			t.Errorf("%d rows: %d requests, want %d", rows, r.dataRequests(), want)
+		}
+	}
+}
+
+func TestBetOnTinyFilesIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for room, want := range map[int64]int64{1 << 40: maxBetBytes, 8 << 20: 1 << 20} {
+			var sc scan
+			for sc.affordsWhole(tinyFile, room) {
+			}
+			if sc.spent != want {
+				t.Errorf("%d bytes with room for %d, want %d", sc.spent, room, want)
+			}
+		}
+		var sc scan
+		sc.affordsWhole(1, 1<<40)
+		if time.Sleep(2 * maxBetTime); sc.affordsWhole(1, 1<<40) {
+			t.Error("the bet outlasted its time")
+		}
+	})
+}
+
+func TestReaderOfAllColumnsGetsALongerLead(t *testing.T) {
+	r := remoteRig(t, synthetic.New(t, 5, false).Append(files{Count: 3 + wholeLead, Rows: 30_000}))
+	for i := range 2 {
+		file := r.openFile(i, r.next(i))
+		_, err := file.ReadAt(make([]byte, file.Size()*3/4), 4)
+		check(t, err)
+		file.Close()
+	}
+	last, beyond := r.openFile(1+wholeLead, nil), r.openFile(2+wholeLead, nil)
+	defer last.Close()
+	defer beyond.Close()
+	eventually(t, "fetching ahead", func() bool { return last.stored.remote.Has(0, last.Size()) })
+	if r.cache.Close(); beyond.stored.remote.Has(4, 1) {
+		t.Error("a file beyond the lead was fetched")
 	}
 }
 
