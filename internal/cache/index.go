@@ -23,6 +23,9 @@ type record struct {
 const (
 	recordSize   = 24
 	maxIndexSize = 64 << 20
+	// writeSize keeps the page cache from taking large runs of memory. A virtual machine hands those
+	// back to its host when they are free, and filling them again costs more than the extra calls.
+	writeSize = 64 << 10
 )
 
 func (r record) appendTo(data []byte) []byte {
@@ -168,8 +171,11 @@ func (o *Object) store(p *piece, bytes []byte) error {
 		if err := step.Reach("cache.write"); err != nil {
 			return err
 		}
-		if _, err := o.data.WriteAt(bytes, p.offset); err != nil {
-			return err
+		into := io.NewOffsetWriter(o.data, p.offset)
+		for part := range slices.Chunk(bytes, writeSize) {
+			if _, err := into.Write(part); err != nil {
+				return err
+			}
 		}
 		if err := step.Reach("cache.index"); err != nil {
 			return err
