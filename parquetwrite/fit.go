@@ -99,8 +99,14 @@ func (f *fitted) planFor(columns delta.Schema, mapping delta.Mapping) (*conform.
 	return conform.NewPlan(f.footer, target)
 }
 
+// buildable is a plan, with or without its check.
+type buildable interface {
+	Unchanged() bool
+	Build(ctx context.Context, stored io.ReaderAt, scratch conform.ScratchFile, size int64) (*conform.Layout, error)
+}
+
 // build calls use with the result of a plan.
-func (f *fitted) build(ctx context.Context, plan *conform.Plan, use func(data io.ReaderAt, size int64) error) error {
+func (f *fitted) build(ctx context.Context, plan buildable, use func(data io.ReaderAt, size int64) error) error {
 	if plan.Unchanged() {
 		return use(f.Data, f.Size)
 	}

@@ -105,11 +105,12 @@ func (f *fitted) store(ctx context.Context) error {
 func (f *fitted) storeWhole(ctx context.Context, partition delta.PartitionValues) error {
 	var columns []conform.ColumnStats
 	var add delta.Add
-	err := parallel.All(ctx, func(ctx context.Context) (err error) {
-		columns, err = f.plan.Check(ctx, f.Data)
-		return err
-	}, func(ctx context.Context) error {
-		return f.build(ctx, f.plan, func(data io.ReaderAt, size int64) (err error) {
+	checker := f.plan.NewChecker()
+	err := f.build(ctx, checker, func(data io.ReaderAt, size int64) error {
+		return parallel.All(ctx, func(ctx context.Context) (err error) {
+			columns, err = checker.Check(ctx, f.Data)
+			return err
+		}, func(ctx context.Context) (err error) {
 			add, err = f.tx.upload(ctx, dataFiles, partition, data, size)
 			return err
 		})

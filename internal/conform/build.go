@@ -36,9 +36,13 @@ const (
 // is a scratch file, which may read any chunk; failing that the error is an *OverflowError.
 // The same plan and size always give the same bytes.
 func (p *Plan) Build(ctx context.Context, stored io.ReaderAt, scratch ScratchFile, size int64) (*Layout, error) {
+	return p.build(ctx, stored, scratch, size, p.readChunk)
+}
+
+func (p *Plan) build(ctx context.Context, stored io.ReaderAt, scratch ScratchFile, size int64, read chunkReader) (*Layout, error) {
 	overflow := &OverflowError{}
 	for _, effort := range []effort{quick, thorough, utmost} {
-		b := &builder{Plan: p, stored: stored, scratch: scratch, effort: effort}
+		b := &builder{Plan: p, read: read, stored: stored, scratch: scratch, effort: effort}
 		groups, jobs := b.outline()
 		if len(jobs) > 0 && scratch == nil {
 			return nil, errors.New("the file must be rewritten, but there is no scratch file")
@@ -66,6 +70,7 @@ func (p *Plan) Build(ctx context.Context, stored io.ReaderAt, scratch ScratchFil
 // builder is one attempt at a build.
 type builder struct {
 	*Plan
+	read    chunkReader
 	stored  io.ReaderAt
 	scratch ScratchFile
 	effort  effort
@@ -90,7 +95,7 @@ func (b *builder) outline() (groups []outputGroup, jobs []job) {
 				out := new(piece)
 				group.rewritten[i] = out
 				jobs = append(jobs, job{group.sources[0].Chunks[l.source.First].UncompressedSize, func(ctx context.Context, w *worker) error {
-					return b.rewrite(ctx, w, l, group.sources, out)
+					return b.rewrite(ctx, w, i, group.sources, out)
 				}})
 			}
 		}
@@ -105,7 +110,8 @@ const (
 	maxStatLength, maxTightStatLength = 256, 40
 )
 
-func (b *builder) rewrite(ctx context.Context, w *worker, l *leaf, sources []rowGroup, out *piece) error {
+func (b *builder) rewrite(ctx context.Context, w *worker, leaf int, sources []rowGroup, out *piece) error {
+	l := &b.leaves[leaf]
 	compression, statLength := column.CompressionLike(sources[0].Chunks[l.source.First].Codec), maxStatLength
 	switch b.effort {
 	case thorough:
@@ -126,7 +132,7 @@ func (b *builder) rewrite(ctx context.Context, w *worker, l *leaf, sources []row
 	// A conversion can make different values equal, as when nanoseconds are dropped.
 	mayRepeat := len(sources) > 1 || l.convert != nil
 	for _, source := range sources {
-		err := w.each(ctx, b.Plan, b.stored, l, source, func(batch *column.Batch) error {
+		err := b.read(ctx, &w.stream, b.stored, leaf, source, func(batch *column.Batch) error {
 			seen.add(&batch.Values)
 			nulls += len(batch.Def) - column.Count(batch.Def, l.node.MaxDef)
 			if batch.Indexed {

@@ -36,24 +36,52 @@ type occupancy struct{ places, present int }
 // Check decodes every page that the result is made from, and returns the result's statistics.
 // It finds every fault that Build would, and checks UTF-8, ranges and that nested columns agree.
 func (p *Plan) Check(ctx context.Context, stored io.ReaderAt) ([]ColumnStats, error) {
-	columns, owners := p.statsColumns()
-	totals := make([]tally, len(p.leaves))
-	var lock sync.Mutex
+	return p.NewChecker().Check(ctx, stored)
+}
+
+// Checker is a plan for one build and one check, which then decode no chunk twice.
+type Checker struct {
+	*Plan
+	columns []ColumnStats
+	owners  []*format.Node
+
+	lock    sync.Mutex
+	totals  []tally
+	checked map[chunkID]bool
+}
+
+type chunkID struct{ leaf, group int }
+
+// NewChecker does no I/O.
+func (p *Plan) NewChecker() *Checker {
+	c := &Checker{Plan: p, totals: make([]tally, len(p.leaves)), checked: map[chunkID]bool{}}
+	c.columns, c.owners = p.statsColumns()
+	for i := range p.leaves {
+		if l := &p.leaves[i]; l.source == nil {
+			c.totals[i] = p.constantTally(l, c.owners[i])
+		} else {
+			c.totals[i].leaf = l.node
+		}
+	}
+	return c
+}
+
+// Build is Plan.Build, and checks the chunks that it rewrites.
+func (c *Checker) Build(ctx context.Context, stored io.ReaderAt, scratch ScratchFile, size int64) (*Layout, error) {
+	return c.build(ctx, stored, scratch, size, c.checkChunk)
+}
+
+// Check is Plan.Check. It must not run during Build.
+func (c *Checker) Check(ctx context.Context, stored io.ReaderAt) ([]ColumnStats, error) {
+	p, totals := c.Plan, c.totals
 	var jobs []job
 	for i := range p.leaves {
-		l, total := &p.leaves[i], &totals[i]
-		if total.leaf = l.node; l.source == nil {
-			*total = p.constantTally(l, owners[i])
-			continue
-		}
 		for _, group := range p.groups {
-			jobs = append(jobs, job{group.Chunks[l.source.First].UncompressedSize, func(ctx context.Context, w *worker) error {
-				part, err := p.checkChunk(ctx, &w.stream, stored, i, owners[i], group)
-				lock.Lock()
-				defer lock.Unlock()
-				total.merge(part)
-				return err
-			}})
+			if source := p.leaves[i].source; source != nil && !c.checked[chunkID{i, group.index}] {
+				jobs = append(jobs, job{group.Chunks[source.First].UncompressedSize, func(ctx context.Context, w *worker) error {
+					return c.checkChunk(ctx, &w.stream, stored, i, group, func(*column.Batch) error { return nil })
+				}})
+			}
 		}
 	}
 	if err := runJobs(ctx, jobs); err != nil {
@@ -68,7 +96,7 @@ func (p *Plan) Check(ctx context.Context, stored io.ReaderAt) ([]ColumnStats, er
 			return nil, err
 		}
 	}
-	return describeColumns(columns, owners, totals), nil
+	return describeColumns(c.columns, c.owners, totals), nil
 }
 
 func (t *tally) merge(part tally) {
@@ -78,11 +106,13 @@ func (t *tally) merge(part tally) {
 	t.after = occupancy{t.after.places + part.after.places, t.after.present + part.after.present}
 }
 
-func (p *Plan) checkChunk(ctx context.Context, s *stream, stored io.ReaderAt, index int, owner *format.Node, group rowGroup) (tally, error) {
-	l := &p.leaves[index]
+// checkChunk is a chunkReader that checks each batch before it is visited.
+func (c *Checker) checkChunk(ctx context.Context, s *stream, stored io.ReaderAt, index int, group rowGroup, visit func(*column.Batch) error) error {
+	l, owner := &c.leaves[index], c.owners[index]
+	var nanEntries nanSet
 	t := tally{bounds: bounds{leaf: l.node}}
 	before, after := sharedAncestor(l.node, index-1), sharedAncestor(l.node, index+1)
-	err := s.each(ctx, p, stored, l, group, func(batch *column.Batch) error {
+	err := c.readChunk(ctx, s, stored, index, group, func(batch *column.Batch) error {
 		for def := range owner.MaxDef {
 			t.nulls += int64(column.Count(batch.Def, def))
 		}
@@ -91,25 +121,36 @@ func (p *Plan) checkChunk(ctx context.Context, s *stream, stored io.ReaderAt, in
 		if nans := t.add(&batch.Values); !batch.Indexed {
 			t.nans += int64(nans)
 		} else if t.hasNaN {
-			t.nans += s.countNaNs(batch)
+			t.nans += nanEntries.count(s, batch)
 		}
 		if l.kind.Kind == delta.String {
-			return l.checkText(&batch.Values)
+			if err := l.checkText(&batch.Values); err != nil {
+				return err
+			}
 		}
-		return nil
+		return visit(batch)
 	})
-	return t, err
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if id := (chunkID{index, group.index}); err == nil && !c.checked[id] { // a build may try again
+		c.checked[id] = true
+		c.totals[index].merge(t)
+	}
+	return err
 }
 
-// countNaNs counts through the dictionary, marking its NaN entries with 1.
-func (s *stream) countNaNs(batch *column.Batch) (nans int64) {
+// nanSet has a 1 for each entry of a chunk's dictionary that is NaN.
+type nanSet []uint8
+
+func (n *nanSet) count(s *stream, batch *column.Batch) (nans int64) {
+	*n = append(*n, make([]uint8, len(s.renumber)-len(*n))...)
 	for i, index := range s.fresh {
 		if math.IsNaN(readFloat(batch.Values.At(i))) {
-			s.renumber[index] = 1
+			(*n)[index] = 1
 		}
 	}
 	for _, index := range batch.Indices {
-		nans += int64(s.renumber[index])
+		nans += int64((*n)[index])
 	}
 	return nans
 }

@@ -25,8 +25,26 @@ func accept(t testing.TB, file []byte, target Target) (*Plan, []ColumnStats, err
 	if err != nil {
 		return nil, nil, err
 	}
-	stats, err := plan.Check(t.Context(), bytes.NewReader(file))
+	stats, err := checkBothWays(t, plan, file)
 	return plan, stats, err
+}
+
+// checkBothWays is Check, and fails the test if checking during a build gives another answer.
+func checkBothWays(t testing.TB, plan *Plan, file []byte) ([]ColumnStats, error) {
+	t.Helper()
+	stats, err := plan.Check(t.Context(), bytes.NewReader(file))
+	for _, size := range []int64{0, 1} { // nothing fits in one byte, so every chunk is rewritten
+		checker := plan.NewChecker()
+		var other []ColumnStats
+		_, otherErr := checker.Build(t.Context(), bytes.NewReader(file), &memoryScratch{}, size)
+		if _, overflowed := errors.AsType[*OverflowError](otherErr); otherErr == nil || overflowed {
+			other, otherErr = checker.Check(t.Context(), bytes.NewReader(file))
+		}
+		if (err == nil) != (otherErr == nil) || fmt.Sprint(stats) != fmt.Sprint(other) {
+			t.Fatalf("a check gives %v, %v, but with a build %v, %v", stats, err, other, otherErr)
+		}
+	}
+	return stats, err
 }
 
 func wantRefusal(t testing.TB, err error, words ...string) {

@@ -69,9 +69,11 @@ func (s *stream) next(ctx context.Context) (*column.Batch, error) {
 	return batch, s.convert(batch)
 }
 
-// each calls visit for every batch of a chunk.
-func (s *stream) each(ctx context.Context, p *Plan, file io.ReaderAt, l *leaf, group rowGroup, visit func(*column.Batch) error) error {
-	s.open(p, file, l, group)
+// chunkReader calls visit for every batch of a leaf's chunk.
+type chunkReader func(ctx context.Context, s *stream, file io.ReaderAt, leaf int, group rowGroup, visit func(*column.Batch) error) error
+
+func (p *Plan) readChunk(ctx context.Context, s *stream, file io.ReaderAt, leaf int, group rowGroup, visit func(*column.Batch) error) error {
+	s.open(p, file, &p.leaves[leaf], group)
 	defer s.reader.Close()
 	for {
 		batch, err := s.next(ctx)
