@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -163,8 +164,19 @@ func (m *mount) attach(stateDir string) (err error) {
 		m.server.Wait()
 		close(m.ended)
 	}()
-	m.entry, err = mountHolding(m.mountPoint)
+	if m.entry, err = mountHolding(m.mountPoint); err == nil {
+		m.widenReadAhead()
+	}
 	return err
+}
+
+// widenReadAhead saves round trips on the first read of a spliced file. A mount with a cloud source
+// keeps the default, since it would have to fetch that much around each mapped page.
+func (m *mount) widenReadAhead() {
+	if !slices.ContainsFunc(m.roots, func(root fusefs.Source) bool { return !root.Location.IsLocal() }) {
+		setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", m.entry.Major, m.entry.Minor)
+		_ = os.WriteFile(setting, []byte("1024"), 0) // only root may, and it is only speed
+	}
 }
 
 // isAttached reports whether the mount at our mount point is still ours: after a lazy unmount it

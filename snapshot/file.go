@@ -34,8 +34,17 @@ func (f File) ID() uint64 { return f.dir.table.seed ^ f.id }
 // ModTime is the modification time that the log records.
 func (f File) ModTime() time.Time { return f.modified }
 
+// purpose is why a file is resolved. Readers often stat all files and then open a few.
+type purpose int
+
+const (
+	forStat purpose = iota
+	forOpen
+	purposes
+)
+
 // resolve returns what the content server needs. The zero-row file of an empty version has no next.
-func (f File) resolve(ctx context.Context) (spec content.Spec, next content.Next, err error) {
+func (f File) resolve(ctx context.Context, why purpose) (spec content.Spec, next content.Next, err error) {
 	if f.err != nil {
 		return spec, nil, f.err
 	}
@@ -49,11 +58,13 @@ func (f File) resolve(ctx context.Context) (spec content.Spec, next content.Next
 		return spec, nil, nil
 	}
 	spec.File = stored
+	reach := &v.reaches[why]
+	reach.visit(stored)
 	return spec, func() iter.Seq[content.Spec] {
 		return func(yield func(content.Spec) bool) {
-			following := spec
+			following, anyPartition := spec, reach.crossesPartitions()
 			for following.File = range v.after(stored) {
-				if !yield(following) {
+				if !anyPartition && !samePartition(stored, following.File) || !yield(following) {
 					return
 				}
 			}
@@ -65,7 +76,7 @@ func (f File) server() *content.Server { return f.dir.table.library.options.Cont
 
 // Size never fails. A size that is not settled must be asked for again.
 func (f File) Size(ctx context.Context) (size int64, settled bool) {
-	spec, next, err := f.resolve(ctx)
+	spec, next, err := f.resolve(ctx, forStat)
 	if err != nil {
 		return unknownSize, false
 	}
@@ -88,7 +99,7 @@ func (f File) Open(ctx context.Context) (served *content.File, inMemory []byte, 
 		_, err = f.dir.versions(ctx, age)
 	}
 	if err == nil {
-		spec, next, err = f.resolve(ctx)
+		spec, next, err = f.resolve(ctx, forOpen)
 	}
 	switch {
 	case err != nil:
@@ -106,7 +117,7 @@ func (f File) Open(ctx context.Context) (served *content.File, inMemory []byte, 
 
 // Source is where the file is stored; empty for the zero-row file of an empty version.
 func (f File) Source(ctx context.Context) (string, error) {
-	spec, next, err := f.resolve(ctx)
+	spec, next, err := f.resolve(ctx, forStat)
 	if err != nil || next == nil {
 		return "", err
 	}

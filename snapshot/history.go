@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/deltamount/deltamount/deltaread"
-	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // historyLine is the length to which every line is padded. Readers trust a file's size, and this
@@ -52,15 +51,14 @@ func (h History) ReadAt(ctx context.Context, p []byte, offset int64) (int, error
 	end := min(offset+int64(len(p)), h.Size())
 	numbers := h.numbers[offset/historyLine : (end+historyLine-1)/historyLine]
 	lines := bytes.Repeat([]byte(" "), len(numbers)*historyLine)
-	err := parallel.Range(ctx, parallelLogReads, len(numbers), func(ctx context.Context, i int) error {
-		summary, err := h.versions.Summary(ctx, numbers[i])
+	for i, number := range numbers { // in order, so that the log reader fetches ahead
+		summary, err := h.versions.Summary(ctx, number)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		return fillLine(lines[i*historyLine:][:historyLine], summary)
-	})
-	if err != nil {
-		return 0, err
+		if err := fillLine(lines[i*historyLine:][:historyLine], summary); err != nil {
+			return 0, err
+		}
 	}
 	return copy(p, lines[offset%historyLine:]), nil
 }

@@ -59,6 +59,7 @@ type view struct {
 	flat, hive naming
 	sorted     func() []deltaread.File
 	tree       func() (hiveTree, error)
+	reaches    [purposes]reach
 }
 
 // maxSorted is the most files that are listed in name order, the order in which most readers open

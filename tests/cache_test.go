@@ -188,6 +188,25 @@ func TestColdScanMakesFewRequests(t *testing.T) {
 	}
 }
 
+func TestScanOfOnePartitionFetchesNothingOfTheOthers(t *testing.T) {
+	t.Parallel()
+	table := t.TempDir()
+	for range 4 {
+		harness.WriteDelta(t, harness.DeltaWrite{Path: table, SQL: salesRows(0, 30), PartitionBy: []string{"region"}})
+	}
+	bucket := emulator.New(t, storage.GCS)
+	harness.Check(t, bucket.Upload(table, "t"))
+	mount := &cachedMount{Daemon: mountWithEnv(t, bucket, bucket.URL("t")), t: t, bucket: bucket}
+	for _, glob := range []string{"latest/region=eu.*", "hive/latest/*/region=eu/*"} {
+		if rows := harness.Query(t, fmt.Sprintf("FROM read_parquet('%s')", mount.Path(glob))); len(rows) != 40 {
+			t.Errorf("%s has %d rows, want 40", glob, len(rows))
+		}
+	}
+	if fetched := mount.traffic().DataRequests; fetched != 4 {
+		t.Errorf("%d data requests, want one for each of the partition's 4 files", fetched)
+	}
+}
+
 func TestListingFetchesOnlyFootersThatTheLogDoesNotSettle(t *testing.T) {
 	t.Parallel()
 	m := newCachedMount(t, mixedFiles(t, false).Append(synthetic.Files{Count: 5, Rows: 20_000, NoStats: true}))
