@@ -74,11 +74,18 @@ func (f *dataFile) stat(file snapshot.File, attr *fuse.Attr) time.Duration {
 	return forever
 }
 
+func (f *dataFile) settledAttr(attr *fuse.Attr) bool {
+	size := f.size.Load()
+	if size != 0 {
+		f.mount.setAttr(attr, syscall.S_IFREG, f.mount.FileMode, size, f.modified)
+	}
+	return size != 0
+}
+
 // Getattr must be quick: on a writable mount the kernel forgets the attributes at every read, and
 // DuckDB asks for them after each.
 func (f *dataFile) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	if size := f.size.Load(); size != 0 {
-		f.mount.setAttr(&out.Attr, syscall.S_IFREG, f.mount.FileMode, size, f.modified)
+	if f.settledAttr(&out.Attr) {
 		out.SetTimeout(forever)
 		return 0
 	}

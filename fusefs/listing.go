@@ -130,9 +130,17 @@ func (l *listing) Seekdir(_ context.Context, offset uint64) syscall.Errno {
 	return 0
 }
 
-// Lookup adds attributes to a listed name, but only once the caller has shown that it wants them: a
-// size can cost a footer, which plain `ls` must not pay for. The errno only leaves them out.
+// Lookup adds attributes to a listed name if they are at hand, or once the caller has shown that it
+// wants them: a size can cost a footer, which plain `ls` must not pay for. The errno only leaves
+// them out.
 func (l *listing) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
+	if child := l.dir.EmbeddedInode().GetChild(name); child != nil {
+		if file, ok := child.Operations().(*dataFile); ok && file.settledAttr(&out.Attr) {
+			out.SetEntryTimeout(forever)
+			out.SetAttrTimeout(forever)
+			return child, 0
+		}
+	}
 	if l.lookups == nil || l.lookups.Load() == l.lookupsAtOpen {
 		return nil, syscall.EAGAIN
 	}
