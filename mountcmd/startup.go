@@ -132,7 +132,7 @@ func (m *mount) wire(ctx context.Context, stateDir string) (err error) {
 	if err != nil {
 		return err
 	}
-	m.tables = snapshot.NewLibrary(snapshot.Options{Stores: m.stores, LogCache: m.logCache, Content: server, Refresh: m.refresh, Logger: m.logger})
+	m.tables = snapshot.NewLibrary(snapshot.Options{Stores: m.stores, LogCache: m.logCache, Content: server, Refresh: m.refresh})
 	if !m.readOnly {
 		if m.inboxes, err = inbox.OpenState(stateDir, m.logger); err != nil {
 			return fmt.Errorf("cannot use the state directory (%w): give another --state-dir, or --read-only", err)

@@ -5,7 +5,6 @@ package snapshot
 import (
 	"cmp"
 	"errors"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -25,7 +24,6 @@ type Options struct {
 	Content  *content.Server
 	// Refresh is how old a check of the log may be when a directory is opened.
 	Refresh time.Duration
-	Logger  *slog.Logger
 }
 
 // Library finds tables and keeps one Table for each. It is safe for concurrent use.
