@@ -109,7 +109,8 @@ func (m *mount) kernelSettings() fuse.MountOptions {
 	}
 	return fuse.MountOptions{
 		Name: Type, FsName: m.FsName, Options: options, AllowOther: m.AllowOther,
-		MaxWrite:      1 << 20,
+		// It bounds reads too. A reply of 1 MiB would not fit the pipe that it is spliced through.
+		MaxWrite:      512 << 10,
 		MaxBackground: 128,
 		// Lets passthrough reach files on overlayfs, as in a container.
 		MaxStackDepth:            2,

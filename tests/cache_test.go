@@ -144,8 +144,8 @@ func TestOneColumnOrFootersFetchAtMostTwiceTheNeed(t *testing.T) {
 			column := m.traffic()
 			t.Logf("%s, partitioned %v: footers %+v, one column %+v", reader, partitioned, footers, column)
 
-			// However short a footer is, pyarrow asks for 64 KiB. Polars maps the file, and the kernel asks for 128.
-			tail := map[harness.Reader]int64{harness.PyArrow: 64 << 10, harness.Polars: 128 << 10, harness.DuckDB: footerBytes(t, m.table)}[reader]
+			// However short a footer is, pyarrow reads 64 KiB. Polars touches as much of a mapping, which is 17 pages.
+			tail := map[harness.Reader]int64{harness.PyArrow: 64 << 10, harness.Polars: 68 << 10, harness.DuckDB: footerBytes(t, m.table)}[reader]
 			if count != m.table.Live || footers.DataBytes > 2*files*tail {
 				t.Errorf("%s counted %d rows from %d bytes, and needed %d", reader, count, footers.DataBytes, files*tail)
 			}
