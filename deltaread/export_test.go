@@ -1,6 +1,9 @@
 package deltaread
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
 
 // ParseVector is fuzzed directly, since a fuzzer would rarely get past the encoding and the checksum.
 var ParseVector = parseVector
@@ -32,4 +35,11 @@ func ShortenPages(t *testing.T, files int64) {
 	usual := filesPerRequest
 	filesPerRequest = files
 	t.Cleanup(func() { filesPerRequest = usual })
+}
+
+// WithoutLeases makes every file like another user's, until the test ends.
+func WithoutLeases(t *testing.T) {
+	usual := askLease
+	askLease = func(*os.File) evidence { return unproven }
+	t.Cleanup(func() { askLease = usual })
 }

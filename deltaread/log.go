@@ -47,6 +47,7 @@ type Log struct {
 
 	checksBegun atomic.Uint64
 	mustList    atomic.Bool
+	doubted     atomic.Pointer[[]commitEntry] // see doubt
 	turn        chan struct{} // holds a token during a check, and guards the rest
 
 	lastCheck  uint64
@@ -93,6 +94,9 @@ func (l *Log) Refresh(ctx context.Context) (*Versions, error) {
 }
 
 func (l *Log) check(ctx context.Context) (*Versions, error) {
+	if err := l.reviewDoubts(ctx); err != nil {
+		return nil, err
+	}
 	var folderTime time.Time
 	probedBefore := l.probedTime
 	waitPerFile := remoteWaitPerFile

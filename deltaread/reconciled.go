@@ -24,9 +24,12 @@ var errStopped = errors.New("stopped")
 
 // Reconciled streams what a checkpoint of the version holds: protocol, metadata, transactions and
 // domains, then the live files and all tombstones. Memory grows only with the file actions since the
-// last checkpoint. Statistics are always JSON.
+// last checkpoint. Statistics are always JSON. It fails like Settled.
 func (v *Versions) Reconciled(ctx context.Context, version int64) iter.Seq2[delta.Action, error] {
 	return stream(v, version, func(emit func(delta.Action) error) error {
+		if err := v.Settled(version); err != nil {
+			return err
+		}
 		info, err := v.servableInfo(ctx, version)
 		if err != nil {
 			return err

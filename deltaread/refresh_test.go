@@ -4,7 +4,6 @@ import (
 	"crypto/sha512"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -169,47 +168,6 @@ func TestTableCreatedAgain(t *testing.T) {
 		}
 		wantPaths(t, stateOf(t, current, 2), "g1", "g2")
 	})
-}
-
-func TestUnfinishedCommitIsNoVersion(t *testing.T) {
-	forShortAndLongLogs(t, func(t *testing.T, table *logtest.Table, log *reader) {
-		before := log.refresh()
-		name, first, second := delta.CommitName(table.Next), logtest.Remove("f1")+"\n", logtest.Add("new")
-		for _, content := range []string{"", first[:9], first + second[:len(second)-1]} {
-			if table.Write(name, content); log.refresh() != before {
-				t.Fatalf("%q became a version", content)
-			}
-		}
-		writer, err := os.Create(table.Path(name))
-		check(t, err)
-		_, err = writer.WriteString(first)
-		if check(t, err); log.refresh() != before {
-			t.Fatal("a commit that stops between lines became a version")
-		}
-		_, err = writer.WriteString(second)
-		check(t, errors.Join(err, writer.Close()))
-		if state := log.latest(); state.Version != table.Next || state.Len() != int(table.Next-1) || log.refresh().Epoch() != before.Epoch() {
-			t.Errorf("version %d has %d files", state.Version, state.Len())
-		}
-	})
-}
-
-func TestAbandonedCommitIsAnError(t *testing.T) {
-	for content, cause := range map[string]string{"": "it is empty", `{"add":{"pa`: "line 1"} {
-		table := logtest.New(t).Create(logtest.Add("a"))
-		table.Write(delta.CommitName(1), content)
-		table.SetTime(delta.CommitName(1), time.Now().Add(-time.Hour))
-		log := open(t, table.Dir)
-		versions := log.refresh()
-		_, err := versions.State(t.Context(), versions.Latest())
-		wantError(t, err, cause)
-		_, err = versions.Time(t.Context(), 0)
-		check(t, err)
-		wantPaths(t, stateOf(t, versions, 0), "a")
-
-		table.Commit(logtest.Add("b"))
-		wantPaths(t, log.latest(), "a", "b")
-	}
 }
 
 func TestConcurrentChecksSeeEarlierCommits(t *testing.T) {

@@ -1,93 +1,116 @@
 package deltaread
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"io/fs"
-	"os"
+	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/deltamount/deltamount/internal/delta"
 )
 
 // Some writers create a commit under its final name and then fill it.
 const (
-	// An incomplete entry younger than this is not a version yet. An older one is a broken version.
+	// An entry that looks incomplete is not a version until it is this old. Then it is what it is.
 	writingTime = time.Minute
-	// How long a check waits for a writer to close the entry.
-	closingTime = 200 * time.Millisecond
-	tailSize    = 1 << 20
+	// How long a check waits for a writer to close an entry, or to go on with one that may be whole.
+	quietTime = 200 * time.Millisecond
+	// How many of the newest commits are examined, since others may commit after an unfinished one.
+	examinedCommits = 8
 )
 
-// withoutUnfinished drops the newest commits while they are still being written.
+// withoutUnfinished cuts commits off at the first that is still being written.
 func (l *Log) withoutUnfinished(ctx context.Context, commits []commitEntry) ([]commitEntry, error) {
-	for ; len(commits) > 0; commits = commits[:len(commits)-1] {
-		newest := &commits[len(commits)-1]
-		if l.current != nil && l.current.endsInCommit() && *newest == l.current.commits[len(l.current.commits)-1] ||
-			time.Since(time.UnixMilli(newest.modTime)).Abs() > writingTime {
-			break
+	if !l.root.IsLocal() { // objects in a cloud appear whole, though perhaps after an empty one
+		for len(commits) > 0 && commits[len(commits)-1].size == 0 && commits[len(commits)-1].age() < writingTime {
+			commits = commits[:len(commits)-1]
 		}
-		finished := newest.size > 0 // objects in a cloud appear whole
-		if l.root.IsLocal() {
-			var err error
-			if finished, err = l.awaitFinished(ctx, newest); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, err
-			}
+		return commits, nil
+	}
+	for i, oldest := len(commits)-1, max(len(commits)-examinedCommits, 0); i >= oldest && !l.knows(commits[i]); i-- {
+		newest := i == len(commits)-1
+		if !newest && l.current == nil && commits[i].age() >= writingTime {
+			break // or a first look at each of many idle tables would open that many more files
 		}
-		if finished {
-			break
+		found, err := l.awaitEvidence(ctx, &commits[i], newest)
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // reading it will have the log listed again
+		case err != nil:
+			return nil, err
+		case found == stillOpen, found == cutShort && newest:
+			commits = commits[:i]
+		case found != whole:
+			l.doubt(commits[i])
 		}
 	}
 	return commits, nil
 }
 
-// awaitFinished also brings the entry up to date, since the file may grow meanwhile.
-func (l *Log) awaitFinished(ctx context.Context, entry *commitEntry) (bool, error) {
-	at := l.dir.Join(delta.CommitName(entry.version))
-	file, err := l.stores.Open(ctx, at)
-	if err != nil {
-		return false, err
+func (s stamp) age() time.Duration { return time.Since(time.UnixMilli(s.modTime)).Abs() }
+
+func (l *Log) knows(entry commitEntry) bool {
+	if l.current == nil {
+		return false
 	}
-	defer file.Close()
-	for deadline := time.Now().Add(closingTime); isOpenForWriting(file.(*os.File)); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false, nil
-		}
-	}
-	object, err := l.stores.Stat(ctx, at)
-	if err != nil {
-		return false, err
-	}
-	entry.stamp = stampOf(object)
-	tail := make([]byte, min(entry.size, tailSize))
-	if _, err := file.ReadAt(tail, entry.size-int64(len(tail))); err != nil || len(tail) == 0 {
-		return false, err
-	}
-	lastLine := bytes.TrimSpace(tail[bytes.LastIndexByte(tail, '\n')+1:])
-	if len(lastLine) == 0 {
-		return true, nil
-	}
-	_, err = delta.ParseAction(lastLine)
-	return !errors.Is(err, io.ErrUnexpectedEOF), nil
+	i, ok := l.current.findCommit(entry.version)
+	return ok && l.current.commits[i] == entry
 }
 
-// isOpenForWriting catches an entry that stops between two lines, which looks complete. The kernel
-// refuses a read lease on such a file. It reports false where it cannot tell: for another user's
-// file, and on network file systems, which refuse leases for other reasons.
-func isOpenForWriting(file *os.File) bool {
-	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
-	if err == nil {
-		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // closing would release it too
-		return false
+// awaitEvidence gives a writer a moment to finish. It brings the entry up to date meanwhile.
+func (l *Log) awaitEvidence(ctx context.Context, entry *commitEntry, newest bool) (evidence, error) {
+	for began := time.Now(); ; time.Sleep(quietTime / 100) {
+		found, err := l.examine(ctx, entry)
+		if found == unproven && newest && err == nil {
+			time.Sleep(quietTime - entry.age())
+			if err = l.source(entry.file()).confirm(ctx); errors.Is(err, errChanged) {
+				found, err = stillOpen, nil
+			}
+		}
+		if err != nil || found != stillOpen || time.Since(began) > quietTime {
+			return found, err
+		}
 	}
-	var system unix.Statfs_t
-	if !errors.Is(err, unix.EAGAIN) || unix.Fstatfs(int(file.Fd()), &system) != nil {
-		return false
+}
+
+// doubt notes an entry that counts as a version with no proof that it is whole.
+func (l *Log) doubt(entry commitEntry) {
+	const mostDoubted = 4 * examinedCommits
+	doubted := l.doubts()
+	doubted = append(slices.Clone(doubted[max(len(doubted)+1-mostDoubted, 0):]), entry)
+	l.doubted.Store(&doubted)
+}
+
+func (l *Log) doubts() []commitEntry {
+	if doubted := l.doubted.Load(); doubted != nil {
+		return *doubted
 	}
-	kind := uint32(system.Type)
-	return kind != unix.NFS_SUPER_MAGIC && kind != unix.CIFS_SUPER_MAGIC && kind != unix.SMB2_SUPER_MAGIC
+	return nil
+}
+
+// reviewDoubts has the log listed again if a doubted entry has grown, which its folder does not show.
+func (l *Log) reviewDoubts(ctx context.Context) error {
+	var left []commitEntry
+	for _, entry := range l.doubts() {
+		young := entry.age() < writingTime
+		if err := l.source(entry.file()).confirm(ctx); errors.Is(err, errChanged) {
+			l.mustList.Store(true)
+		} else if err != nil {
+			return err
+		} else if young {
+			left = append(left, entry)
+		}
+	}
+	l.doubted.Store(&left)
+	return nil
+}
+
+// Settled fails if a commit up to a version may yet turn out to be unfinished. A copy of that
+// version, such as a checkpoint, would be wrong for good.
+func (v *Versions) Settled(version int64) error {
+	for _, entry := range v.log.doubts() {
+		if entry.version <= version && entry.age() < writingTime {
+			return fmt.Errorf("another program may still be writing commit %d; try again in a minute", entry.version)
+		}
+	}
+	return nil
 }

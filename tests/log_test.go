@@ -127,6 +127,37 @@ func TestCommitBeingWrittenIsNotShown(t *testing.T) {
 	harness.WantRows(t, daemon.Path("latest"), salesRows(100, 105), harness.PyArrow)
 }
 
+// The kernel does not say whether another user's file is open.
+func TestCommitThatAnotherUserIsWritingIsNotShown(t *testing.T) {
+	t.Parallel()
+	table := filepath.Join(harness.OpenTempDir(t), "sales")
+	harness.WriteDelta(t, harness.DeltaWrite{Path: table, SQL: salesRows(0, 5)})
+	harness.WriteDelta(t, harness.DeltaWrite{Path: table, SQL: salesRows(100, 105), Mode: "overwrite"})
+	path := filepath.Join(table, delta.LogDir, delta.CommitName(1))
+	overwrite, err := os.ReadFile(path)
+	harness.Check(t, errors.Join(err, os.Remove(path)))
+	daemon := harness.NewDaemon(t, table)
+	daemon.Sandbox = harness.NewUnprivileged(t)
+	daemon.Start()
+	list := func(dir string) string {
+		return harness.Run(t, daemon.Sandbox.Command("ls", daemon.Path(dir))).Stdout
+	}
+
+	commit, err := os.Create(path)
+	harness.Check(t, err)
+	defer commit.Close()
+	for line := range strings.Lines(string(overwrite)) {
+		if got := list("latest"); got == "" || got != list("v0") {
+			t.Fatalf("before the line %s latest/ lists %q", line, got)
+		}
+		_, err := commit.WriteString(line)
+		harness.Check(t, err)
+	}
+	if got := list("latest"); got == "" || got != list("v1") {
+		t.Errorf("after the last line latest/ lists %q", got)
+	}
+}
+
 func TestFaultWhileCheckpointingLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []string{"fail checkpoint.encode", "kill checkpoint.store", "kill checkpoint.point"} {

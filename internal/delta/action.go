@@ -1,6 +1,10 @@
 package delta
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+)
 
 // Action is one line of a commit. At most one field is set; none is for an action that the
 // protocol lets readers ignore.
@@ -118,4 +122,23 @@ type CommitInfo struct {
 	IsBlindAppend       *bool                      `json:"isBlindAppend,omitempty"`
 	TxnID               string                     `json:"txnId,omitempty"` // unique to the commit
 	Tags                map[string]json.RawMessage `json:"tags,omitempty"`
+}
+
+// FileCounts is how many files the commit says it adds and removes, in the metrics of Spark or
+// delta-rs. Either is -1 if it does not say.
+func (c *CommitInfo) FileCounts() (added, removed int64) {
+	count := func(names ...string) int64 {
+		for _, name := range names {
+			if count, err := strconv.ParseInt(strings.Trim(string(c.OperationMetrics[name]), `"`), 10, 64); err == nil {
+				return count
+			}
+		}
+		return -1
+	}
+	added = count("numFiles", "numAddedFiles", "numTargetFilesAdded", "numRestoredFiles", "num_added_files", "num_target_files_added")
+	removed = count("numRemovedFiles", "numTargetFilesRemoved", "num_removed_files", "num_target_files_removed")
+	if removed < 0 && c.IsBlindAppend != nil && *c.IsBlindAppend {
+		removed = 0
+	}
+	return added, removed
 }
