@@ -156,7 +156,7 @@ func azureObjects(items []*container.BlobItem) []Object {
 }
 
 func (b azureBucket) put(ctx context.Context, key string, content payload, ifAbsent bool) error {
-	options := &blockblob.UploadOptions{TransactionalValidation: blob.TransferValidationTypeMD5(content.md5)}
+	options := &blockblob.UploadOptions{TransactionalValidation: blob.TransferValidationTypeMD5(content.sum)}
 	if ifAbsent {
 		options.AccessConditions = azureIfAbsent
 	}
@@ -175,7 +175,7 @@ func (azureBucket) beginParts(context.Context, string) (string, error) { return 
 func (b azureBucket) putPart(ctx context.Context, key, upload string, index int, content payload) (string, error) {
 	block := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%s%07d", upload, index))
 	_, err := b.client.NewBlockBlobClient(key).StageBlock(ctx, block, streaming.NopCloser(content.reader()),
-		&blockblob.StageBlockOptions{TransactionalValidation: blob.TransferValidationTypeMD5(content.md5)})
+		&blockblob.StageBlockOptions{TransactionalValidation: blob.TransferValidationTypeMD5(content.sum)})
 	return block, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/md5"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -31,16 +32,21 @@ var ErrNotAtomic = errors.New("the store does not honour create-if-absent, so a 
 type payload struct {
 	source       io.ReaderAt
 	offset, size int64
-	md5          []byte // lets the store refuse a body that was cut short or damaged
+	sum          []byte // lets the store refuse a body that was cut short or damaged
 }
 
-func newPayload(source io.ReaderAt, offset, size int64) (payload, error) {
+func (s *cloudStore) newPayload(source io.ReaderAt, offset, size int64) (payload, error) {
 	hash := md5.New()
+	if s.login.entry.prefix.Scheme == GCS { // which takes a far quicker sum, and cannot overlap it with sending
+		hash = newCRC32C()
+	}
 	if _, err := io.Copy(hash, exactSection(source, offset, size)); err != nil {
 		return payload{}, fmt.Errorf("read what is to be stored: %w", err)
 	}
 	return payload{source, offset, size, hash.Sum(nil)}, nil
 }
+
+func (p payload) sumText() string { return base64.StdEncoding.EncodeToString(p.sum) }
 
 func (p payload) reader() *io.SectionReader { return io.NewSectionReader(p.source, p.offset, p.size) }
 
@@ -70,7 +76,7 @@ func (s *cloudStore) put(ctx context.Context, key string, body io.ReaderAt, size
 	if key == "" {
 		return errors.New("it names a bucket, not an object")
 	}
-	content, err := newPayload(body, 0, size)
+	content, err := s.newPayload(body, 0, size)
 	if err != nil {
 		return err
 	}
@@ -131,7 +137,7 @@ func (s *cloudStore) sendParts(ctx context.Context, key, upload string, body io.
 				return context.Cause(ctx)
 			}
 			offset := int64(index) * each
-			content, err := newPayload(body, offset, min(each, size-offset))
+			content, err := s.newPayload(body, offset, min(each, size-offset))
 			if err != nil {
 				return err
 			}

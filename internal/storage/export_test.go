@@ -5,6 +5,8 @@ import "github.com/deltamount/deltamount/internal/testenv"
 // PartSize is the size above which an upload goes in parts.
 const PartSize = partSize
 
+func init() { gcsStreamLimit = partSize }
+
 // Must returns the value of a call that is not what the test is about.
 func Must[T any](value T, err error) T {
 	if err != nil {

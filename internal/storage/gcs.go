@@ -3,7 +3,10 @@ package storage
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
+	"hash"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"net/http"
@@ -14,11 +17,9 @@ import (
 
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/httptransport"
-	gcs "cloud.google.com/go/storage"
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/gcsblob"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
+	gcs "google.golang.org/api/storage/v1"
 )
 
 func connectGCS(l *login) (bucketOpener, error) {
@@ -33,7 +34,7 @@ func connectGCS(l *login) (bucketOpener, error) {
 	client := watchedClient(l.transport)
 	if !anonymous {
 		found, err := credentials.DetectDefault(&credentials.DetectOptions{
-			Scopes: []string{gcs.ScopeReadWrite}, Client: l.tokenClient(),
+			Scopes: []string{gcs.DevstorageReadWriteScope}, Client: l.tokenClient(),
 			CredentialsFile: e.CredentialsFile,
 		})
 		if err == nil {
@@ -44,22 +45,18 @@ func connectGCS(l *login) (bucketOpener, error) {
 		}
 	}
 	endpoint = strings.TrimSuffix(strings.TrimSuffix(endpoint, "/"), "/storage/v1") + "/storage/v1/"
-	// The HTTP client signs in. Without the last option the SDK would look for credentials of its own.
-	sdk, err := gcs.NewClient(context.Background(),
-		option.WithHTTPClient(client), option.WithEndpoint(endpoint), gcs.WithJSONReads(), option.WithoutAuthentication())
+	service, err := gcs.NewService(context.Background(), option.WithHTTPClient(client), option.WithEndpoint(endpoint))
 	if err != nil {
 		return nil, err
 	}
-	sdk.SetRetry(gcs.WithPolicy(gcs.RetryNever))
-	return func(name string) (bucket, error) {
-		opened, err := gcsblob.OpenBucket(context.Background(), nil, name, &gcsblob.Options{Client: sdk})
-		return gcsBucket{opened, sdk.Bucket(name), l.timeout}, err
-	}, nil
+	return func(name string) (bucket, error) { return gcsBucket{service.Objects, name, l.timeout}, nil }, nil
 }
 
+// gcsBucket uses the plain JSON client. Google's larger one brings gRPC's control plane, whose
+// initialisers would double the time that every command takes to start.
 type gcsBucket struct {
-	blob    *blob.Bucket
-	sdk     *gcs.BucketHandle
+	objects *gcs.ObjectsService
+	name    string
 	timeout time.Duration
 }
 
@@ -78,23 +75,15 @@ func (gcsBucket) answer(err error) *answerError {
 	return answer
 }
 
-// useObject is a hook that makes a call act on the given object.
-func useObject(object *gcs.ObjectHandle) hook {
-	return func(as func(any) bool) error {
-		var chosen **gcs.ObjectHandle
-		as(&chosen)
-		*chosen = object
-		return nil
-	}
+const gcsFields = "name,size,updated,generation"
+
+func gcsObject(item *gcs.Object) Object {
+	updated, _ := time.Parse(time.RFC3339, item.Updated) // the zero time stands for none
+	return Object{Name: item.Name, Size: int64(item.Size), ModTime: updated, Revision: strconv.FormatInt(item.Generation, 10)}
 }
 
-func gcsObject(item *gcs.ObjectAttrs) Object {
-	return Object{Name: cmp.Or(item.Prefix, item.Name), Size: item.Size, ModTime: item.Updated, Revision: strconv.FormatInt(item.Generation, 10)}
-}
-
-// head uses the SDK, since gocloud has no hook here.
 func (b gcsBucket) head(ctx context.Context, key string) (Object, error) {
-	item, err := b.sdk.Object(key).Attrs(ctx)
+	item, err := b.objects.Get(b.name, key).Fields(gcsFields).Context(ctx).Do()
 	if err != nil {
 		return Object{}, err
 	}
@@ -102,60 +91,95 @@ func (b gcsBucket) head(ctx context.Context, key string) (Object, error) {
 }
 
 func (b gcsBucket) get(ctx context.Context, key string, offset, length int64) (*Body, error) {
-	reader, err := b.blob.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{BeforeRead: useObject(b.sdk.Object(key))})
+	call := b.objects.Get(b.name, key).Context(ctx)
+	if wanted := rangeHeader(offset, length); wanted != "" {
+		call.Header().Set("Range", wanted)
+	}
+	response, err := call.Download() //nolint:bodyclose // the caller gets the body
 	if err != nil {
 		return nil, err
 	}
-	var raw *gcs.Reader
-	reader.As(&raw)
-	object := Object{Size: reader.Size(), ModTime: reader.ModTime(), Revision: strconv.FormatInt(raw.Attrs.Generation, 10)}
-	return checkedBody(reader, object, raw.Attrs.StartOffset == offset)
+	modified, _ := http.ParseTime(response.Header.Get("Last-Modified")) // the zero time stands for none
+	object := Object{ModTime: modified, Revision: response.Header.Get("X-Goog-Generation")}
+	return rangedBody(withChecksum(response), object, offset, &response.ContentLength, response.Header.Get("Content-Range"))
+}
+
+func newCRC32C() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
+
+// withChecksum gives a body that fails at its end if it is a whole object and was damaged on the way.
+func withChecksum(response *http.Response) io.ReadCloser {
+	// The sum is of the stored bytes, which an object that is stored compressed may not arrive as.
+	if response.StatusCode == http.StatusOK && response.Header.Get("X-Goog-Stored-Content-Encoding") != "gzip" {
+		for sum := range strings.SplitSeq(strings.Join(response.Header.Values("X-Goog-Hash"), ","), ",") {
+			if want, ok := strings.CutPrefix(strings.TrimSpace(sum), "crc32c="); ok && want != "" {
+				return &summedBody{response.Body, newCRC32C(), want, response.ContentLength}
+			}
+		}
+	}
+	return response.Body
+}
+
+type summedBody struct {
+	io.ReadCloser
+	sum  hash.Hash
+	want string
+	left int64
+}
+
+func (b *summedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.sum.Write(p[:n])
+	if b.left -= int64(n); b.left == 0 && base64.StdEncoding.EncodeToString(b.sum.Sum(nil)) != b.want {
+		err = errors.New("the object fails its CRC32C checksum")
+	}
+	return n, err
 }
 
 func (b gcsBucket) page(ctx context.Context, q pageQuery) ([]Object, string, error) {
-	return listPage(ctx, b.blob, q, func(as func(any) bool) error {
-		var query *gcs.Query
-		as(&query)
-		query.Prefix, query.StartOffset, query.Projection = q.prefix, q.after, gcs.ProjectionNoACL
-		return query.SetAttrSelection([]string{"Name", "Size", "Updated", "Generation"})
-	}, func(item *blob.ListObject) Object {
-		var attributes gcs.ObjectAttrs
-		item.As(&attributes)
-		return gcsObject(&attributes)
-	})
+	call := b.objects.List(b.name).Prefix(q.prefix).Delimiter("/").MaxResults(int64(q.size)).
+		Fields("nextPageToken,prefixes,items(" + gcsFields + ")")
+	if q.after != "" {
+		call.StartOffset(q.after)
+	}
+	if q.token != "" {
+		call.PageToken(q.token)
+	}
+	out, err := call.Context(ctx).Do()
+	if err != nil {
+		return nil, "", err
+	}
+	var objects []Object
+	for _, item := range out.Items {
+		objects = append(objects, gcsObject(item))
+	}
+	for _, folder := range out.Prefixes {
+		objects = append(objects, Object{Name: folder})
+	}
+	return objects, out.NextPageToken, nil
 }
 
-// put sends a large object as a resumable upload, whose chunks the SDK repeats by itself. They go one
-// at a time: parallel parts would be objects of their own, which a crash would leave in the table.
+// gcsStreamLimit is the most that goes in one request, and so is sent again after a failure: as much
+// as the other clouds have in flight. It is a variable so that tests can pass it with little data.
+var gcsStreamLimit int64 = parallelParts * partSize
+
+// put streams an object unbuffered. A very large one is a resumable upload, whose chunks the SDK
+// repeats by itself. Parallel parts would be objects of their own, which a crash would leave in the
+// table, and which a bucket may charge for or refuse to delete.
 func (b gcsBucket) put(ctx context.Context, key string, content payload, ifAbsent bool) error {
-	object, chunk := b.sdk.Object(key), 0
-	if ifAbsent {
-		object = object.If(gcs.Conditions{DoesNotExist: true})
-	}
-	if content.size > partSize {
+	chunk := 0
+	if content.size > gcsStreamLimit {
 		chunk = partSize
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	writer, err := b.blob.NewWriter(ctx, key, &blob.WriterOptions{
-		ContentType: "application/octet-stream",
-		BeforeWrite: func(as func(any) bool) error {
-			err := useObject(object)(as)
-			var raw *gcs.Writer
-			as(&raw)
-			raw.MD5, raw.DisableAutoChecksum, raw.ChunkSize, raw.ChunkRetryDeadline = content.md5, true, chunk, 2*b.timeout
-			return err
-		},
-	})
-	if err != nil {
-		return err
+	object := &gcs.Object{Name: key, ContentType: "application/octet-stream", Crc32c: content.sumText()}
+	call := b.objects.Insert(b.name, object).Name(key).Context(ctx).
+		Media(exactSection(content.source, content.offset, content.size), googleapi.ChunkSize(chunk), googleapi.ChunkRetryDeadline(2*b.timeout))
+	if ifAbsent {
+		call.IfGenerationMatch(0)
 	}
-	if _, err = io.Copy(writer, exactSection(content.source, content.offset, content.size)); err != nil {
-		cancel() // or Close would store what was written so far
-	}
-	return cmp.Or(err, writer.Close())
+	_, err := call.Do()
+	return err
 }
 
 func (b gcsBucket) delete(ctx context.Context, key string) error {
-	return b.blob.DeleteWithOptions(ctx, key, &blob.DeleteOptions{BeforeDelete: useObject(b.sdk.Object(key))})
+	return b.objects.Delete(b.name, key).Context(ctx).Do()
 }

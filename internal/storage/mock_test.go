@@ -5,11 +5,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -211,5 +213,21 @@ func TestAzureFolderMarkersListAsFolders(t *testing.T) {
 	}
 	if len(got) != 2 || !got[0].IsDir || !got[1].IsDir {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestGCSObjectThatFailsItsChecksumIsAnError(t *testing.T) {
+	isolateEnvironment(t)
+	server := serve(t, httptest.NewServer, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Goog-Hash", "md5=JfnnlDI7RTiF9RgfG2JNCw==, crc32c=4waSgw==") // of 123456789
+		fmt.Fprint(w, path.Base(r.URL.Path))
+	})
+	router := mockRouter(mockEntries(server.URL), server)
+	for _, at := range locations("gs://box/123456789", "gs://box/123456780") {
+		body := Must(router.Read(t.Context(), at, 0, -1))
+		_, err := io.ReadAll(body)
+		if body.Close(); (err == nil) != (at.Key == "123456789") {
+			t.Errorf("%s: %v", at, err)
+		}
 	}
 }
