@@ -52,10 +52,11 @@ func (l *Log) readCommit(ctx context.Context, file logFile) (*commit, error) {
 	const fixedWeight, removalWeight = 300, 64
 	c := &commit{weight: fixedWeight}
 	var added blockBuilder
-	for action, err := range l.actions(ctx, file) {
+	for line, err := range l.actions(ctx, file) {
 		if err != nil {
 			return nil, err
 		}
+		action := line.Action
 		if add := action.Add; add != nil {
 			added.add(add)
 			c.summary.FilesAdded++
@@ -116,6 +117,10 @@ func (c *commit) isReconciled() bool {
 	return len(seen) == count
 }
 
+func (c *commit) needsUnknownFeature() bool {
+	return slices.ContainsFunc(c.tableActions, func(a delta.Action) bool { return a.Protocol != nil && a.Protocol.CheckReadable() != nil })
+}
+
 func actionWeight(action delta.Action) int64 {
 	weight := 300
 	if action.Metadata != nil {
@@ -161,17 +166,20 @@ func (p plan) eachBatch(ctx context.Context, apply func([]*commit)) error {
 		if err != nil {
 			return err
 		}
+		if p.startsInMemory() && slices.ContainsFunc(commits, (*commit).needsUnknownFeature) {
+			return errForeignCommits
+		}
 		apply(commits)
 	}
 	return nil
 }
 
 // Actions streams one commit, whether or not its version can be replayed.
-func (v *Versions) Actions(ctx context.Context, version int64) iter.Seq2[delta.Action, error] {
-	return func(yield func(delta.Action, error) bool) {
+func (v *Versions) Actions(ctx context.Context, version int64) iter.Seq2[delta.Line, error] {
+	return func(yield func(delta.Line, error) bool) {
 		i, ok := v.findCommit(version)
 		if !ok {
-			yield(delta.Action{}, v.describe(version, fmt.Errorf("%w: its commit is not in the log", ErrNoVersion)))
+			yield(delta.Line{}, v.describe(version, fmt.Errorf("%w: its commit is not in the log", ErrNoVersion)))
 			return
 		}
 		for action, err := range v.log.actions(ctx, v.commits[i].file()) {

@@ -43,3 +43,10 @@ func WithoutLeases(t *testing.T) {
 	askLease = func(*os.File) evidence { return unproven }
 	t.Cleanup(func() { askLease = usual })
 }
+
+// PassOverCheckpoints treats every checkpoint as a large one, until the test ends.
+func PassOverCheckpoints(t *testing.T) {
+	usual := smallCheckpoint
+	smallCheckpoint = 0
+	t.Cleanup(func() { smallCheckpoint = usual })
+}

@@ -3,6 +3,7 @@ package deltaread
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -132,7 +133,8 @@ func (v *Versions) info(ctx context.Context, version int64) (*tableInfo, error) 
 	return load(ctx, v.log.cache, v.key(headerKind, uint64(version)), func(ctx context.Context) (*tableInfo, error) {
 		var info *tableInfo
 		inMemory := newMemory(func(version int64) (*tableInfo, bool) {
-			return lookUp[*tableInfo](v.log.cache, v.key(headerKind, uint64(version)))
+			info, ok := lookUp[*tableInfo](v.log.cache, v.key(headerKind, uint64(version)))
+			return info, ok && !errors.Is(info.err, delta.ErrUnsupported) // see errForeignCommits
 		})
 		skipped, err := v.replay(ctx, version, inMemory.has, func(p plan) error {
 			if info = cmp.Or(inMemory.found[p.start], emptyInfo()); p.checkpoint != nil {

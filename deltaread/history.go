@@ -122,17 +122,13 @@ func (v *Versions) inCommitTimesSince(ctx context.Context) (int64, error) {
 }
 
 func (d *definition) inCommitTimesSince() int64 {
-	if d.missingAction() != "" || !d.protocol.Supports("inCommitTimestamp") {
+	if d.missingAction() != "" || !d.protocol.Supports("inCommitTimestamp") ||
+		!strings.EqualFold(d.metadata.Property("delta.enableInCommitTimestamps"), "true") {
 		return noLimit
 	}
-	for _, suffix := range []string{"", "-preview"} {
-		if properties := d.metadata.Configuration; strings.EqualFold(properties["delta.enableInCommitTimestamps"+suffix], "true") {
-			// Absent if the table has had them from the start.
-			since, _ := strconv.ParseInt(properties["delta.inCommitTimestampEnablementVersion"+suffix], 10, 64)
-			return since
-		}
-	}
-	return noLimit
+	// Absent if the table has had them from the start.
+	since, _ := strconv.ParseInt(d.metadata.Property("delta.inCommitTimestampEnablementVersion"), 10, 64)
+	return since
 }
 
 func (v *Versions) commitTime(ctx context.Context, version, inCommitSince int64) (int64, error) {

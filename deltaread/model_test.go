@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv/logtest"
@@ -16,9 +17,12 @@ import (
 // TestRandomHistories follows a growing log, with checkpoints, compactions and caches of all sizes,
 // and compares versions with a map of the live files.
 func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(9) {
+	for seed := range uint64(18) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
+			if seed%2 == 1 {
+				deltaread.PassOverCheckpoints(t)
+			}
 			table := logtest.New(t)
 			table.Commit(logtest.Protocol, logtest.Metadata(nil, "part"))
 			budget := []int64{0, 200 << 10, ampleCache}[seed%3]

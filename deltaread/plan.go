@@ -22,10 +22,11 @@ type plan struct {
 // in bytes of file. A small checkpoint is always read, so that a log pieced together by hand, whose
 // checkpoint and commits disagree, reads the same in any order.
 const (
-	stepCost        = 64 << 10
-	checkpointCost  = 256 << 10
-	smallCheckpoint = 256 << 10
+	stepCost       = 64 << 10
+	checkpointCost = 256 << 10
 )
+
+var smallCheckpoint int64 = 256 << 10 // tests lower it
 
 // isSmall is false for a checkpoint with a UUID in its name, whose files may be in sidecars of any size.
 func (c checkpoint) isSmall() bool {
@@ -108,18 +109,26 @@ func (m memory[T]) has(version int64) bool {
 	return ok
 }
 
+func nothingInMemory(int64) bool { return false }
+
+// errForeignCommits ends a plan that starts in memory and meets a feature that cannot be read. Whoever
+// drops such a feature writes a checkpoint, so that readers need not understand those commits.
+var errForeignCommits = errors.New("the commits need a feature that is not supported")
+
+func (p plan) startsInMemory() bool { return p.checkpoint == nil && p.start >= 0 }
+
 // replay runs plans for a version until one works. If the log has been cleaned up since v was
 // listed, it goes on with the files that are there now. It also returns the error of the first
 // unreadable file that it did without.
 func (v *Versions) replay(ctx context.Context, version int64, inMemory func(int64) bool, run func(plan) error) (skipped, err error) {
-	if skipped, err = v.tryPlans(version, inMemory, run); !errors.Is(err, errChanged) {
+	if skipped, err = v.tryPlans(version, inMemory, run); !errors.Is(err, errChanged) && !errors.Is(err, errForeignCommits) {
 		return skipped, err
 	}
 	current, err := v.relisted(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return current.tryPlans(version, inMemory, run)
+	return current.tryPlans(version, nothingInMemory, run)
 }
 
 // relisted lists the log again. It fails unless the table is still the same one.

@@ -96,7 +96,7 @@ func stream[T any](v *Versions, version int64, produce func(emit func(T) error) 
 // and the next call avoids the unreadable file.
 func (v *Versions) streamFiles(ctx context.Context, version int64, tombstones bool, emit func(delta.Action) error) error {
 	var midway error
-	_, err := v.replay(ctx, version, func(int64) bool { return false }, func(p plan) error {
+	_, err := v.replay(ctx, version, nothingInMemory, func(p plan) error {
 		if midway != nil {
 			return nil
 		}
@@ -162,10 +162,10 @@ func (p plan) streamFiles(ctx context.Context, tombstones bool, emit func(delta.
 	return p.versions.log.streamSteps(ctx, p.steps, filter(1))
 }
 
-func emitAll(actions iter.Seq2[delta.Action, error], emit func(delta.Action) error) error {
-	for action, err := range actions {
+func emitAll(lines iter.Seq2[delta.Line, error], emit func(delta.Action) error) error {
+	for line, err := range lines {
 		if err == nil {
-			err = emit(action)
+			err = emit(line.Action)
 		}
 		if err != nil {
 			return err
@@ -226,53 +226,49 @@ func (v *Versions) streamCheckpoint(ctx context.Context, c checkpoint, tombstone
 		if tombstones {
 			fields = append(fields, groups[i].file.Field("remove").Select(removeFields...))
 		}
-		err = emitAll(groups[i].fileActions(ctx, fields), emit)
+		err = groups[i].emitFileActions(ctx, fields, emit)
 	}
 	return err
 }
 
-// fileActions decodes on another goroutine. That overlaps with the consumer's work, and keeps the
-// recovery from corrupt pages away from the consumer's own panics.
-func (g rowGroup) fileActions(ctx context.Context, fields []*columnar.Field) iter.Seq2[delta.Action, error] {
+// emitFileActions decodes on another goroutine. That overlaps with the consumer's work, and keeps
+// the recovery from corrupt pages away from the consumer's own panics.
+func (g rowGroup) emitFileActions(ctx context.Context, fields []*columnar.Field, emit func(delta.Action) error) error {
 	const batchSize = 256
-	return func(yield func(delta.Action, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		batches := make(chan []delta.Action, 1)
-		var err error
-		go func() {
-			defer close(batches)
-			var batch []delta.Action
-			send := func() error {
-				select {
-				case batches <- batch:
-					batch = make([]delta.Action, 0, batchSize)
-				case <-ctx.Done():
-				}
-				return ctx.Err()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	batches := make(chan []delta.Action, 1)
+	var readErr error
+	go func() {
+		defer close(batches)
+		var batch []delta.Action
+		send := func() error {
+			select {
+			case batches <- batch:
+				batch = make([]delta.Action, 0, batchSize)
+			case <-ctx.Done():
 			}
-			err = g.read(ctx, fields, func(group *columnar.Group) error {
-				for _, field := range fields {
-					for _, record := range group.Records(nil, field) {
-						if batch = append(batch, parseFileAction(record)); len(batch) == batchSize && send() != nil {
-							return ctx.Err()
-						}
+			return ctx.Err()
+		}
+		readErr = g.read(ctx, fields, func(group *columnar.Group) error {
+			for _, field := range fields {
+				for _, record := range group.Records(nil, field) {
+					if batch = append(batch, parseFileAction(record)); len(batch) == batchSize && send() != nil {
+						return ctx.Err()
 					}
 				}
-				return send()
-			})
-		}()
-		for batch := range batches {
-			for _, action := range batch {
-				if !yield(action, nil) {
-					return
-				}
+			}
+			return send()
+		})
+	}()
+	for batch := range batches {
+		for _, action := range batch {
+			if err := emit(action); err != nil {
+				return err
 			}
 		}
-		if err != nil {
-			yield(delta.Action{}, err)
-		}
 	}
+	return readErr
 }
 
 func parseFileAction(record []byte) delta.Action {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha512"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -105,6 +106,26 @@ func TestCheckpointWinsOverCommitsWhateverWasReadBefore(t *testing.T) {
 	if wantPaths(t, state, "a", "f1"); state.Enabled("other") {
 		t.Error("the metadata is the commit's")
 	}
+}
+
+func TestCheckpointAfterADroppedFeatureIsNeverPassedOver(t *testing.T) {
+	forShortAndLongLogs(t, func(t *testing.T, table *logtest.Table, log *reader) {
+		before := log.latest()
+		table.Commit(`{"protocol":{"minReaderVersion":3,"minWriterVersion":7,"readerFeatures":["future"],"writerFeatures":["future"]}}`)
+		table.Commit(`{"replaceAllFiles":{"with":"new"}}`)
+		table.Commit(logtest.Protocol)
+		last := table.Next - 1
+		table.Write(delta.VersionPrefix(last)+".checkpoint.80a083e8-7026-4e79-81be-64bd76c43a11.json", strings.Join([]string{
+			fmt.Sprintf(`{"checkpointMetadata":{"version":%d}}`, last), logtest.Protocol, logtest.Metadata(map[string]string{"new": "true"}), logtest.Add("new"),
+		}, "\n"))
+		versions := log.refresh()
+		_, err := versions.Header(t.Context(), before.Version+2)
+		wantError(t, err, "future")
+		state := stateOf(t, versions, last)
+		if wantPaths(t, state, "new"); !state.Enabled("new") {
+			t.Error("the metadata is not the checkpoint's")
+		}
+	})
 }
 
 func TestWideGapIsNeverAnOlderVersion(t *testing.T) {

@@ -73,11 +73,11 @@ func (s source) parquet(ctx context.Context) (*columnar.File, error) {
 }
 
 // actions streams a JSON file.
-func (l *Log) actions(ctx context.Context, file logFile) iter.Seq2[delta.Action, error] {
-	return func(yield func(delta.Action, error) bool) {
+func (l *Log) actions(ctx context.Context, file logFile) iter.Seq2[delta.Line, error] {
+	return func(yield func(delta.Line, error) bool) {
 		body, err := l.source(file).read(ctx, 0, -1)
 		if err != nil {
-			yield(delta.Action{}, err)
+			yield(delta.Line{}, err)
 			return
 		}
 		defer body.Close()
@@ -85,8 +85,8 @@ func (l *Log) actions(ctx context.Context, file logFile) iter.Seq2[delta.Action,
 	}
 }
 
-func parseActions(body io.Reader, file logFile) iter.Seq2[delta.Action, error] {
-	return func(yield func(delta.Action, error) bool) {
+func parseActions(body io.Reader, file logFile) iter.Seq2[delta.Line, error] {
+	return func(yield func(delta.Line, error) bool) {
 		for action, err := range delta.ReadActions(body, file.size) {
 			if err != nil {
 				err = fmt.Errorf("%s: %w", file.name(), err)

@@ -131,6 +131,13 @@ func TestRowTrackingAndCommitTimestampsFollowTheWinner(t *testing.T) {
 	want(t, "timestamp", info.InCommitTimestamp, future+2)
 	want(t, "preserved", string(info.Tags["delta.rowTracking.preserved"]), `"true"`)
 
+	preview := layout{
+		schema: schemaOf("id long"), features: []string{"inCommitTimestamp-preview"},
+		properties: properties{"delta.enableInCommitTimestamps-preview": "true"},
+	}.create(t, Options{}, delta.Action{CommitInfo: &delta.CommitInfo{InCommitTimestamp: future}})
+	preview.append(ids(1))
+	want(t, "timestamp under the preview's names", preview.actions(1)[0].CommitInfo.InCommitTimestamp, future+1)
+
 	suspended := layout{schema: schemaOf("id long"), features: []string{"rowTracking"}, properties: properties{"delta.rowTrackingSuspended": "true"}}.create(t, Options{})
 	suspended.append(ids(1))
 	want(t, "row id when suspended", suspended.added(1)[0].BaseRowID, nil)

@@ -97,8 +97,8 @@ type versionRange struct {
 }
 
 func anyAction(ctx context.Context, versions *deltaread.Versions, version int64, match func(delta.Action) bool) (bool, error) {
-	for action, err := range versions.Actions(ctx, version) {
-		if err != nil || match(action) {
+	for line, err := range versions.Actions(ctx, version) {
+		if err != nil || match(line.Action) {
 			return err == nil, err
 		}
 	}

@@ -115,7 +115,7 @@ func (tx *Transaction) Remove(add delta.Add) error {
 	tx.readFiles = true
 	tx.removes = append(tx.removes, delta.Remove{
 		Path: add.Path, DeletionTimestamp: time.Now().UnixMilli(), DataChange: true,
-		ExtendedFileMetadata: true, PartitionValues: orEmpty(add.PartitionValues), Size: add.Size,
+		ExtendedFileMetadata: true, PartitionValues: orEmpty(add.PartitionValues), Size: add.Size, Tags: add.Tags,
 		DeletionVector: add.DeletionVector, BaseRowID: add.BaseRowID, DefaultRowCommitVersion: add.DefaultRowCommitVersion,
 	})
 	return nil

@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,8 +55,31 @@ func soakLake(t *testing.T) *emulator.Bucket {
 var soakGauges = map[string]float64{
 	"go_memstats_heap_alloc_bytes":  0, // a tenth is plenty, since the daemon keeps a floor under its heap
 	"process_resident_memory_bytes": 16 << 20,
-	"process_open_fds":              8,
-	"go_goroutines":                 8,
+}
+
+// atRest lists the daemon's goroutines and descriptors once its idle connections to the store have
+// timed out. Until then it has as many of those as it lately needed at once, each with two goroutines.
+// The threads and pipes that go-fuse keeps for reuse, and the test's own request, are left out.
+func atRest(t *testing.T, daemon *harness.Daemon) (held []string) {
+	const page = "/debug/pprof/goroutine?debug=2"
+	for end := time.Now().Add(3 * time.Minute); strings.Contains(fetchFromDaemon(t, daemon, page), "persistConn") && time.Now().Before(end); {
+		time.Sleep(time.Second)
+	}
+	for _, creator := range regexp.MustCompile(`(?m)^created by (\S+)`).FindAllStringSubmatch(fetchFromDaemon(t, daemon, page), -1) {
+		if !strings.Contains(creator[1], "go-fuse") && !strings.HasPrefix(creator[1], "net/http.(*connReader)") {
+			held = append(held, creator[1])
+		}
+	}
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", daemon.PID()))
+	harness.Check(t, err)
+	for _, descriptor := range descriptors {
+		target, _ := os.Readlink(descriptor) // one that has just closed is no leak
+		if kind, _, _ := strings.Cut(target, ":"); kind != "" && kind != "pipe" {
+			held = append(held, kind)
+		}
+	}
+	slices.Sort(held)
+	return held
 }
 
 func TestSoak(t *testing.T) {
@@ -83,6 +108,7 @@ func TestSoak(t *testing.T) {
 	for table := range soakTables {
 		read(table)
 	}
+	before := atRest(t, daemon)
 	bucket.Proxy.Reset()
 
 	random := rand.New(rand.NewPCG(1, 2))
@@ -126,7 +152,11 @@ func TestSoak(t *testing.T) {
 	}
 	time.Sleep(time.Second) // read-ahead ends
 	bucket.Proxy.Reset()
-	time.Sleep(*soakTime / 20)
+	after := atRest(t, daemon)
+	t.Logf("goroutines and descriptors at rest: %d before, %d after", len(before), len(after))
+	if !slices.Equal(before, after) {
+		t.Errorf("at rest the daemon held\n%q before the run, and\n%q after it", before, after)
+	}
 	if requests := bucket.Proxy.Requests(); len(requests) > 0 {
 		t.Errorf("an idle mount made %d requests, the first %+v", len(requests), requests[0])
 	}

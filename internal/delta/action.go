@@ -64,15 +64,16 @@ type Add struct {
 
 // Remove ends the life of the file with the same path and deletion vector.
 type Remove struct {
-	Path                    string          `json:"path"`
-	DeletionTimestamp       int64           `json:"deletionTimestamp,omitempty"`
-	DataChange              bool            `json:"dataChange"`
-	ExtendedFileMetadata    bool            `json:"extendedFileMetadata,omitempty"`
-	PartitionValues         PartitionValues `json:"partitionValues,omitzero"`
-	Size                    int64           `json:"size,omitempty"`
-	DeletionVector          *DeletionVector `json:"deletionVector,omitempty"`
-	BaseRowID               *int64          `json:"baseRowId,omitempty"`
-	DefaultRowCommitVersion *int64          `json:"defaultRowCommitVersion,omitempty"`
+	Path                    string            `json:"path"`
+	DeletionTimestamp       int64             `json:"deletionTimestamp,omitempty"`
+	DataChange              bool              `json:"dataChange"`
+	ExtendedFileMetadata    bool              `json:"extendedFileMetadata,omitempty"`
+	PartitionValues         PartitionValues   `json:"partitionValues,omitzero"`
+	Size                    int64             `json:"size,omitempty"`
+	Tags                    map[string]string `json:"tags,omitempty"`
+	DeletionVector          *DeletionVector   `json:"deletionVector,omitempty"`
+	BaseRowID               *int64            `json:"baseRowId,omitempty"`
+	DefaultRowCommitVersion *int64            `json:"defaultRowCommitVersion,omitempty"`
 }
 
 // CDC names a change data file of one commit.

@@ -22,23 +22,23 @@ const MaxLogLine = 64 << 20
 var ErrInvalidLog = errors.New("invalid log file")
 
 // ReadActions streams a file of one action per line. Its size only chooses the buffer.
-func ReadActions(file io.Reader, size int64) iter.Seq2[Action, error] {
-	return func(yield func(Action, error) bool) {
+func ReadActions(file io.Reader, size int64) iter.Seq2[Line, error] {
+	return func(yield func(Line, error) bool) {
 		lines := bufio.NewReaderSize(file, int(min(size+1, 64<<10)))
 		empty := true
 		for number, last := 1, false; !last; number++ {
 			line, err := readLine(lines)
 			if last = errors.Is(err, io.EOF); err != nil && !last {
-				yield(Action{}, err)
+				yield(Line{}, err)
 				return
 			}
 			if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
 				continue
 			}
 			empty = false
-			action, err := ParseAction(line)
+			action, err := parseLine(line)
 			if err != nil {
-				yield(Action{}, fmt.Errorf("%w: line %d: %w", ErrInvalidLog, number, err))
+				yield(Line{}, fmt.Errorf("%w: line %d: %w", ErrInvalidLog, number, err))
 				return
 			}
 			if !yield(action, nil) {
@@ -46,7 +46,7 @@ func ReadActions(file io.Reader, size int64) iter.Seq2[Action, error] {
 			}
 		}
 		if empty {
-			yield(Action{}, fmt.Errorf("%w: it is empty", ErrInvalidLog))
+			yield(Line{}, fmt.Errorf("%w: it is empty", ErrInvalidLog))
 		}
 	}
 }
@@ -79,18 +79,23 @@ var (
 )
 
 // ParseAction reads one action. A line that ends too soon gives io.ErrUnexpectedEOF.
-func ParseAction(line []byte) (Action, error) {
+func ParseAction(text []byte) (Action, error) {
+	line, err := parseLine(text)
+	return line.Action, err
+}
+
+func parseLine(text []byte) (Line, error) {
 	var action Action
-	if err := jsonv2.Unmarshal(line, &action, usualOptions); err != nil {
-		action = Action{}
-		if err := jsonv2.Unmarshal(quoteNonFinite(line), &action, tolerantOptions); err != nil {
-			return Action{}, err
+	if err := jsonv2.Unmarshal(text, &action, usualOptions); err != nil {
+		action, text = Action{}, quoteNonFinite(text)
+		if err := jsonv2.Unmarshal(text, &action, tolerantOptions); err != nil {
+			return Line{}, err
 		}
 	}
-	if action.CommitInfo == nil && !utf8.Valid(line) {
-		return Action{}, errors.New("the text is not UTF-8")
+	if action.CommitInfo == nil && !utf8.Valid(text) {
+		return Line{}, errors.New("the text is not UTF-8")
 	}
-	return action, action.check()
+	return Line{action, text}, action.check()
 }
 
 // quoteNonFinite repairs the bare NaN and Infinity that Python writes into JSON.

@@ -19,7 +19,7 @@ type Definition struct {
 
 // NewDefinition fails, naming the cause, if a version with these actions cannot be read exactly.
 func NewDefinition(protocol Protocol, metadata Metadata) (*Definition, error) {
-	if err := protocol.checkReadable(); err != nil {
+	if err := protocol.CheckReadable(); err != nil {
 		return nil, err
 	}
 	if provider := metadata.Format.Provider; provider != "" && !strings.EqualFold(provider, "parquet") {
@@ -119,5 +119,10 @@ func parseMapping(protocol Protocol, metadata Metadata) (Mapping, error) {
 
 // Enabled reports whether a boolean table property is true.
 func (d *Definition) Enabled(property string) bool {
-	return strings.EqualFold(d.Metadata.Configuration[property], "true")
+	return strings.EqualFold(d.Metadata.Property(property), "true")
+}
+
+// Property is a table property's value, under its own name or the one it had as a preview.
+func (m *Metadata) Property(name string) string {
+	return cmp.Or(m.Configuration[name], m.Configuration[name+"-preview"])
 }

@@ -106,7 +106,8 @@ func FuzzAction(f *testing.F) {
 	f.Add(`{"commitInfo":{"timestamp":"x","operationParameters":{"a":NaN}}}` + "\n" + `{"txn":{"appId":"a"}}`)
 	f.Add(`{"metaData":{"id":"a","format":{"options":{}},"partitionColumns":["a"]}}`)
 	f.Fuzz(func(t *testing.T, file string) {
-		for action, err := range ReadActions(strings.NewReader(file), int64(len(file))) {
+		for line, err := range ReadActions(strings.NewReader(file), int64(len(file))) {
+			action := line.Action
 			if err != nil {
 				if !errors.Is(err, ErrInvalidLog) {
 					t.Errorf("%v is not ErrInvalidLog", err)

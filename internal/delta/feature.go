@@ -92,8 +92,8 @@ func (p Protocol) With(name string) Protocol {
 	return Protocol{FeaturesReaderVersion, FeaturesWriterVersion, append(readers, name), append(writers, name)}
 }
 
-// checkReadable names what a reader would need and this program lacks.
-func (p Protocol) checkReadable() error {
+// CheckReadable names what a reader would need and this program lacks.
+func (p Protocol) CheckReadable() error {
 	return checkProtocol("reader", p.MinReaderVersion, FeaturesReaderVersion, p.ReaderFeatures,
 		func(f feature) string { return f.noRead })
 }

@@ -3,7 +3,6 @@ package tableop
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -70,6 +69,9 @@ func (c *cloner) check(ctx context.Context) error {
 	header, err := c.versions.Header(ctx, c.versions.Latest())
 	if err != nil {
 		return err
+	}
+	if err := c.versions.Settled(c.versions.Latest()); err != nil {
+		return fmt.Errorf("cannot clone %s: %w", c.Log.Root(), err)
 	}
 	// An unknown feature may keep paths, or other facts of the source, where they would not be found.
 	if err := header.Protocol.CheckWritable(); err != nil {
@@ -139,16 +141,16 @@ func (c *cloner) checkpoints() []int64 {
 
 func (c *cloner) copyCommit(ctx context.Context, version int64) error {
 	var entry bytes.Buffer
-	encoder := json.NewEncoder(&entry)
-	encoder.SetEscapeHTML(false)
 	large := false
-	for action, err := range c.relocated(ctx, c.versions.Actions(ctx, version)) {
+	for line, err := range c.versions.Actions(ctx, version) {
 		if err == nil {
-			err = encoder.Encode(action)
+			err = c.relocateLine(ctx, &line)
 		}
 		if err != nil {
 			return err
 		}
+		entry.Write(line.Text)
+		entry.WriteByte('\n')
 		if !large && entry.Len() > largeCommit {
 			large = true
 			c.largeCommits <- struct{}{}
@@ -186,9 +188,6 @@ func (c *cloner) copyCommit(ctx context.Context, version int64) error {
 func (c *cloner) relocated(ctx context.Context, actions iter.Seq2[delta.Action, error]) iter.Seq2[delta.Action, error] {
 	return func(yield func(delta.Action, error) bool) {
 		for action, err := range actions {
-			if err == nil && action == (delta.Action{}) {
-				continue
-			}
 			if err == nil {
 				err = c.relocate(ctx, &action)
 			}
@@ -197,6 +196,33 @@ func (c *cloner) relocated(ctx context.Context, actions iter.Seq2[delta.Action, 
 			}
 		}
 	}
+}
+
+// relocateLine edits the text, so that the fields and actions that are not modelled here are kept.
+func (c *cloner) relocateLine(ctx context.Context, line *delta.Line) error {
+	err := c.relocate(ctx, &line.Action)
+	set := func(text string, names ...string) {
+		if err == nil {
+			line.Text, err = delta.ReplaceText(line.Text, text, names...)
+		}
+	}
+	setFile := func(kind, path string, vector *delta.DeletionVector) {
+		if set(path, kind, "path"); vector != nil {
+			set(vector.StorageType, kind, "deletionVector", "storageType")
+			set(vector.PathOrInlineDV, kind, "deletionVector", "pathOrInlineDv")
+		}
+	}
+	switch {
+	case line.Add != nil:
+		setFile("add", line.Add.Path, line.Add.DeletionVector)
+	case line.Remove != nil:
+		setFile("remove", line.Remove.Path, line.Remove.DeletionVector)
+	case line.CDC != nil:
+		setFile("cdc", line.CDC.Path, nil)
+	case line.Metadata != nil:
+		set(line.Metadata.ID, "metaData", "id")
+	}
+	return err
 }
 
 // relocate changes copies, since actions may be shared with the log's cache.
