@@ -20,7 +20,7 @@ import (
 
 // Errors that callers tell apart.
 var (
-	ErrNoTable       = errors.New("not a Delta table: _delta_log holds no commit and no checkpoint")
+	ErrNoTable       = errors.New("not a Delta table: it has no _delta_log with a commit or a checkpoint")
 	ErrNoVersion     = errors.New("no such version")
 	ErrBeforeHistory = errors.New("the time is before the oldest version that the log still holds")
 )

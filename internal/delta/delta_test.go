@@ -254,6 +254,22 @@ func FuzzPartitionValue(f *testing.F) {
 	})
 }
 
+func TestTimesAsPeopleSpellThem(t *testing.T) {
+	for want, spellings := range map[string][]string{
+		"2027-01-03T00:00:00Z": {"2027-01-03", "20270103"},
+		"2027-01-03T17:00:00Z": {"2027-01-03T17", "20270103T18+01", "2027-01-03 17Z"},
+		"2027-01-03T17:12:00Z": {"2027-01-03t17:12z", "20270103T1712", "2027-01-03 17:12:00 UTC", "2027-01-03 12:12:00 -0500"},
+		"2027-01-03T17:11:48Z": {"20270103T171148Z", "2027-01-03T171148", "2027-01-03T17:11:48 +00:00"},
+		"":                     {"2027", "202701", "2027013", "20271301", "2027-01-03T171", "2027-01-03 17:12 CET", "2027-01-03 "},
+	} {
+		for _, text := range spellings {
+			if got, err := ParseTime(text); (err != nil) != (want == "") || err == nil && got.Format(time.RFC3339) != want {
+				t.Errorf("%q gave %v, %v", text, got, err)
+			}
+		}
+	}
+}
+
 func FuzzTime(f *testing.F) {
 	for _, text := range []string{"2026-12-01", "2026-12-01T09:00Z", "2026-12-01 09:00:01.5+0530", "0000-01-01T00:00+01"} {
 		f.Add(text)

@@ -103,20 +103,27 @@ func parseDecimal(t Type, text string) (*big.Int, error) {
 
 func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
-var timeLayouts = func() []string {
-	layouts := []string{time.DateOnly}
-	for _, clock := range []string{"15:04:05", "15:04"} {
-		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-			layouts = append(layouts, time.DateOnly+"T"+clock+zone)
+var timeLayouts = func() (layouts []string) {
+	for _, date := range []string{time.DateOnly, "20060102"} {
+		layouts = append(layouts, date)
+		for _, clock := range []string{"15:04:05", "15:04", "150405", "1504", "15"} {
+			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
+				layouts = append(layouts, date+"T"+clock+zone)
+			}
 		}
 	}
 	return layouts
 }()
 
-// ParseTime reads an ISO 8601 date or time, with a space or a T between them. Without a zone it is
+// ParseTime reads an ISO 8601 calendar date or time, with or without its separators, in either letter
+// case. A space may stand for the T and before the zone, and UTC for the Z. Without a zone it is
 // UTC, and a bare date is its midnight.
 func ParseTime(text string) (time.Time, error) {
-	iso := strings.Replace(text, " ", "T", 1)
+	iso := strings.Replace(strings.ToUpper(text), "UTC", "Z", 1)
+	if at := strings.LastIndexByte(iso, ' '); 0 <= at && at+1 < len(iso) && strings.IndexByte("Z+-", iso[at+1]) >= 0 {
+		iso = iso[:at] + iso[at+1:]
+	}
+	iso = strings.Replace(iso, " ", "T", 1)
 	for _, layout := range timeLayouts {
 		if moment, err := time.Parse(layout, iso); err == nil && moment.UTC().Year() >= 0 && moment.UTC().Year() <= 9999 {
 			return moment.UTC(), nil
