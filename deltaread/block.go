@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"strings"
+	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -19,6 +20,7 @@ type block struct {
 	sizes        []int64
 	modTimes     []int64
 	fingerprints []uint64
+	pathHashes   []uint32
 	partitionOf  []uint32
 	partitions   []*partition
 	vectorOf     []uint32 // from 1; shorter than the block if its last files have none
@@ -71,24 +73,36 @@ func (b *block) seal() {
 	if len(b.sizes) != count || len(b.modTimes) != count || len(b.partitionOf) != count || len(b.vectorOf) > count {
 		panic("the columns of its add actions have different lengths")
 	}
-	b.fingerprints = make([]uint64, count)
-	var facts []byte
 	for row := range count {
-		f := File{b, row}
-		if f.Path() == "" || f.Size() < 0 {
+		if f := (File{b, row}); f.Path() == "" || f.Size() < 0 {
 			panic("an add action has no path or a negative size")
 		}
+	}
+	b.fingerprints, b.pathHashes = make([]uint64, count), make([]uint32, count)
+	const rowsPerTask = 1 << 16
+	var tasks sync.WaitGroup
+	for first := rowsPerTask; first < count; first += rowsPerTask {
+		tasks.Go(func() { b.hashRows(first, min(first+rowsPerTask, count)) })
+	}
+	b.hashRows(0, min(rowsPerTask, count))
+	tasks.Wait()
+	const fixedWeight, rowWeight, partitionWeight, vectorWeight = 400, 48, 400, 110
+	b.weight = int64(fixedWeight + len(b.paths) + rowWeight*count + partitionWeight*len(b.partitions))
+	for _, vector := range b.vectors {
+		b.weight += int64(vectorWeight + len(vector.PathOrInlineDV))
+	}
+}
+
+func (b *block) hashRows(first, end int) {
+	facts := make([]byte, 0, 256)
+	for row := first; row < end; row++ {
+		f := File{b, row}
 		facts = binary.LittleEndian.AppendUint64(facts[:0], uint64(f.Size()))
 		facts = binary.LittleEndian.AppendUint64(facts, uint64(f.ModificationTime()))
 		facts = binary.LittleEndian.AppendUint64(facts, b.partitions[b.partitionOf[row]].hash)
 		key := f.key()
 		facts = append(append(append(facts, key.path...), 0), key.vector...)
-		b.fingerprints[row] = xxh3.Hash(facts)
-	}
-	const fixedWeight, rowWeight, partitionWeight, vectorWeight = 400, 44, 400, 110
-	b.weight = int64(fixedWeight + len(b.paths) + rowWeight*count + partitionWeight*len(b.partitions))
-	for _, vector := range b.vectors {
-		b.weight += int64(vectorWeight + len(vector.PathOrInlineDV))
+		b.fingerprints[row], b.pathHashes[row] = xxh3.Hash(facts), hashPath(key.path).hash
 	}
 }
 

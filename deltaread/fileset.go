@@ -84,8 +84,15 @@ func (s *fileSet) from(start place) iter.Seq[File] {
 // checkpointFiles tolerates a file that is listed twice, but not with two deletion vectors: nothing
 // says which is the newer.
 func checkpointFiles(version int64, blocks []*block) (*fileSet, error) {
+	const warmed = 64
 	l := layer{newSegment(blocks), roaring.New()}
 	for position, f := range l.from(0) {
+		if f.row%warmed == 0 {
+			l.byPath.warm(f.block.pathHashes[f.row:min(f.row+warmed, f.block.len())])
+		}
+		if l.byPath.insertNew(f.pathHash(), position) {
+			continue
+		}
 		key := f.pathKey()
 		if earlier, ok := l.find(key); !ok {
 			l.byPath.insert(key.hash, position)
@@ -166,7 +173,7 @@ func merge(layers []layer) layer {
 	merged := layer{newSegment(blocks), dead}
 	for position, f := range merged.from(0) {
 		if !dead.Contains(position) {
-			merged.byPath.insert(f.pathKey().hash, position)
+			merged.byPath.insert(f.pathHash(), position)
 		}
 	}
 	return merged

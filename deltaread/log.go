@@ -48,7 +48,7 @@ type Log struct {
 	checksBegun atomic.Uint64
 	mustList    atomic.Bool
 	doubted     atomic.Pointer[[]commitEntry] // see doubt
-	turn        chan struct{} // holds a token during a check, and guards the rest
+	turn        chan struct{}                 // holds a token during a check, and guards the rest
 
 	lastCheck  uint64
 	lastErr    error

@@ -91,7 +91,9 @@ func hashPath(canonical string) pathKey {
 	return pathKey{canonical, uint32(maphash.String(pathSeed, canonical))}
 }
 
-func (f File) pathKey() pathKey { return hashPath(delta.CanonicalPath(f.Path())) }
+func (f File) pathHash() uint32 { return f.block.pathHashes[f.row] }
+
+func (f File) pathKey() pathKey { return pathKey{delta.CanonicalPath(f.Path()), f.pathHash()} }
 
 // index is a fixed-size hash table from hashes to positions. It takes 12 bytes a file, where a map
 // would take three times that. A slot holds the hash above the position plus one.
@@ -114,6 +116,29 @@ func (x index) insert(hash, position uint32) {
 		slot = x.after(slot)
 	}
 	x[slot] = uint64(hash)<<32 | uint64(position+1)
+}
+
+// insertNew inserts nothing, and reports false, if the index has the hash already.
+func (x index) insertNew(hash, position uint32) bool {
+	slot := x.home(hash)
+	for ; x[slot] != 0; slot = x.after(slot) {
+		if uint32(x[slot]>>32) == hash {
+			return false
+		}
+	}
+	x[slot] = uint64(hash)<<32 | uint64(position+1)
+	return true
+}
+
+// warm touches the slots of some hashes, so that the processor waits for all their memory at once.
+// Its result only keeps the compiler from leaving that out.
+//
+//go:noinline
+func (x index) warm(hashes []uint32) (sum uint64) {
+	for _, hash := range hashes {
+		sum += x[x.home(hash)]
+	}
+	return sum
 }
 
 func (x index) find(hash uint32) iter.Seq[uint32] {

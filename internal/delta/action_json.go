@@ -128,6 +128,10 @@ func (a Action) check() error {
 // lets a writer put any JSON here.
 func (c *CommitInfo) UnmarshalJSON(data []byte) error {
 	type plain CommitInfo
+	if jsonv2.Unmarshal(data, (*plain)(c), usualOptions) == nil {
+		return nil
+	}
+	*c = CommitInfo{} // this decoder is slower, but goes on after a mismatch
 	var mismatch *json.UnmarshalTypeError
 	if err := json.Unmarshal(data, (*plain)(c)); !errors.As(err, &mismatch) {
 		return err

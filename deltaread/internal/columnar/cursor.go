@@ -105,7 +105,13 @@ func (c *cursor) skipRows(rows int) {
 // within yields the number of each row in which parent is not null, and the caller passes that row.
 func (c *cursor) within(parent *Field) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for row := c.skipAbsent(parent); c.more() && yield(row); row += 1 + c.skipAbsent(parent) {
+		for row, present := 0, parent.present(); ; row++ {
+			if c.entry >= len(c.batch.Def) || c.batch.Def[c.entry] < present {
+				row += c.skipAbsent(parent)
+			}
+			if !c.more() || !yield(row) {
+				return
+			}
 		}
 	}
 }
