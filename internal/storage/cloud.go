@@ -69,7 +69,7 @@ func (s *cloudStore) send(ctx context.Context, c *call, do request) error {
 		if err == nil || hurried && isStall(err) {
 			return err
 		}
-		if errors.Is(err, fs.ErrPermission) && !renewed && s.login.renew(began) {
+		if blamesCredentials(err) && !renewed && s.login.renew(began) && !errors.Is(err, errSlowSignIn) {
 			renewed = true
 		} else if err := c.pause(ctx, err, time.Since(began)); err != nil {
 			if isStall(err) {
@@ -83,7 +83,7 @@ func (s *cloudStore) send(ctx context.Context, c *call, do request) error {
 func (s *cloudStore) try(parent context.Context, c *call, patience time.Duration, do request) error {
 	ctx, cancel := context.WithCancelCause(parent)
 	a := &attempt{answerTimeout: patience, timeout: c.timeout}
-	a.signIn = time.AfterFunc(2*s.timeout, func() { cancel(fmt.Errorf("no credentials were found within %s", 2*s.timeout)) })
+	a.signIn = time.AfterFunc(2*s.timeout, func() { cancel(fmt.Errorf("%w within %s", errSlowSignIn, 2*s.timeout)) })
 	defer a.signIn.Stop()
 	b, err := s.login.bucket(ctx, s.name)
 	if err == nil {
@@ -100,6 +100,9 @@ func (s *cloudStore) try(parent context.Context, c *call, patience time.Duration
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if b != nil && !a.sent.Load() { // any status in the error is a sign-in server's
+		return signInError(s.login.scrub(err.Error()))
 	}
 	if b != nil {
 		// An answer whose body broke off may lack the code that gives its meaning.

@@ -133,13 +133,17 @@ func wantRefresh(t *testing.T, router *Router, url string) {
 	}
 }
 
-func TestTokensAreRefreshed(t *testing.T) {
-	store, tokens, secureTokens := serve(t, httptest.NewTLSServer, echoStore), issuer(t, httptest.NewServer), issuer(t, httptest.NewTLSServer)
+func serviceAccountFile(t *testing.T, tokenURL string) string {
 	key := Must(x509.MarshalPKCS8PrivateKey(Must(rsa.GenerateKey(rand.Reader, 2048))))
-	serviceAccount := tempFile(t, string(Must(json.Marshal(map[string]string{
-		"type": "service_account", "client_email": "test@example.invalid", "token_uri": tokens.URL,
+	return tempFile(t, string(Must(json.Marshal(map[string]string{
+		"type": "service_account", "client_email": "test@example.invalid", "token_uri": tokenURL,
 		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	}))))
+}
+
+func TestTokensAreRefreshed(t *testing.T) {
+	store, tokens, secureTokens := serve(t, httptest.NewTLSServer, echoStore), issuer(t, httptest.NewServer), issuer(t, httptest.NewTLSServer)
+	serviceAccount := serviceAccountFile(t, tokens.URL)
 	// The tenant "adfs" keeps the client from asking Microsoft about the authority.
 	authority := "AZURE_AUTHORITY_HOST=" + secureTokens.URL
 	for name, c := range map[string]struct {

@@ -90,11 +90,16 @@ func (l *login) tokenClient() *http.Client {
 	return &http.Client{Transport: l.transport, Timeout: l.timeout}
 }
 
-var urlQueryPattern = regexp.MustCompile(`(https?://[^\s"?]*)\?[^\s"]*`)
+var (
+	urlQueryPattern = regexp.MustCompile(`(https?://[^\s"?]*)\?[^\s"]*`)
+	// The SDKs of AWS and Google quote all that a credentials program printed, if they cannot parse it.
+	quotedOutputPattern = regexp.MustCompile(`(?s)(parse failed of process output|unable to parse "(response|output file)"):.*`)
+)
 
 // scrub removes secrets from what an SDK or a server said, and puts it on one line.
 func (l *login) scrub(text string) string {
 	text = urlQueryPattern.ReplaceAllString(text, "$1")
+	text = quotedOutputPattern.ReplaceAllString(text, "the output of the program that gives the credentials is not valid JSON")
 	e := l.entry
 	for _, secret := range []Secret{e.SecretAccessKey, e.SessionToken, e.AccountKey, e.SASToken, e.ClientSecret} {
 		if secret != "" {

@@ -52,6 +52,21 @@ func hasStatus(err error, status int) bool {
 	return ok && answer.status == status
 }
 
+// signInError is a failure to renew credentials. Only its text is kept, since it says nothing of the store.
+type signInError string
+
+func (e signInError) Error() string { return string(e) }
+
+var errSlowSignIn = errors.New("no credentials were found")
+
+// blamesCredentials reports whether reading the credentials again could help. S3 refuses an expired
+// token with 400, and the answer to a HEAD has no body to say so.
+func blamesCredentials(err error) bool {
+	_, signInFailed := errors.AsType[signInError](err)
+	return signInFailed || errors.Is(err, errSlowSignIn) || errors.Is(err, fs.ErrPermission) ||
+		hasStatus(err, http.StatusBadRequest) && !isTransient(err)
+}
+
 func isStall(err error) bool {
 	failure, ok := errors.AsType[*networkError](err)
 	return ok && failure.stalled

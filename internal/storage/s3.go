@@ -14,6 +14,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
@@ -34,7 +35,10 @@ func connectS3(l *login) (bucketOpener, error) {
 		return nil
 	})
 	if err == nil && !e.Anonymous {
-		_, err = loaded.Credentials.Retrieve(context.Background())
+		// The SDK's own limit does not end the wait if a child of a credential_process holds its output open.
+		ctx, cancel := context.WithTimeout(context.Background(), processcreds.DefaultTimeout)
+		defer cancel()
+		_, err = loaded.Credentials.Retrieve(ctx)
 	}
 	if err != nil {
 		return nil, errNoCredentials(err)

@@ -48,6 +48,7 @@ type attempt struct {
 	answerTimeout, timeout time.Duration
 	// signIn limits the time until the first request, which goes to finding credentials.
 	signIn *time.Timer
+	sent   atomic.Bool
 	// broken is the last failure of a connection.
 	broken atomic.Pointer[networkError]
 	// writes counts requests that could change the store and were not turned down.
@@ -75,6 +76,7 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	ctx, cancel := context.WithCancel(request.Context())
 	w := &watchdog{attempt: current, cancel: cancel}
 	w.attempt.signIn.Stop()
+	w.attempt.sent.Store(true)
 	w.timer = time.AfterFunc(w.attempt.answerTimeout, func() {
 		w.fired.Store(true)
 		cancel()
