@@ -1,7 +1,6 @@
 package mountcmd
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -22,15 +21,11 @@ type logFile struct {
 }
 
 func openLogFile(path string, limit int64) (*logFile, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
 	log := &logFile{path: path, limit: limit}
-	err := os.MkdirAll(filepath.Dir(path), 0o700)
-	if err == nil {
-		err = log.open()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the log (%w): give another --log-file", err)
-	}
-	return log, nil
+	return log, log.open()
 }
 
 func (l *logFile) open() error {

@@ -1,10 +1,15 @@
 package mountcmd
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/deltamount/deltamount/internal/testenv"
 )
 
 func TestLogFileKeepsOnlyTheNewestLines(t *testing.T) {
@@ -20,5 +25,20 @@ func TestLogFileKeepsOnlyTheNewestLines(t *testing.T) {
 	newer, _ := os.ReadFile(path)
 	if string(older) != "3\n4\n5\n" || string(newer) != "6\n7\n" {
 		t.Errorf("the logs hold %q and %q", older, newer)
+	}
+}
+
+func TestLogCanBeAPipe(t *testing.T) {
+	t.Chdir(t.TempDir())
+	from, to, err := os.Pipe()
+	testenv.Check(t, err)
+	defer from.Close()
+	m := &mount{environment: environment{settings: newSettings()}}
+	m.mountPoint, m.logFile = "/mnt/lake", localPath(fmt.Sprintf("/dev/fd/%d", to.Fd()))
+	testenv.Check(t, m.openLog(""))
+	m.logger.Info("mounted")
+	testenv.Check(t, errors.Join(to.Close(), m.log.file.Close()))
+	if got, err := io.ReadAll(from); !strings.Contains(string(got), "msg=mounted") {
+		t.Errorf("the pipe got %q, %v", got, err)
 	}
 }

@@ -88,15 +88,16 @@ func (m *mount) announce(ctx context.Context) error {
 func (m *mount) openLog(stateDir string) (err error) {
 	var to io.Writer = os.Stderr
 	path := string(m.logFile)
+	flag := "--log-file"
 	if path == "" && m.daemon {
-		path = filepath.Join(stateDir, "logs", logName(m.mountPoint))
+		path, flag = filepath.Join(stateDir, "logs", logName(m.mountPoint)), "--state-dir"
 	}
 	if path != "" {
 		if path, err = m.outsideMount("the log", path); err != nil {
 			return err
 		}
 		if m.log, err = openLogFile(path, maxLogSize); err != nil {
-			return err
+			return fmt.Errorf("cannot open the log (%w): give another %s", err, flag)
 		}
 		to = m.log
 	}

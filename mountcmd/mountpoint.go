@@ -28,7 +28,11 @@ func realPath(path string) (string, error) {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
 		defer unix.Close(fd)
-		return os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+		real, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+		if err == nil && !filepath.IsAbs(real) { // a pipe, as /dev/stderr may be, has no path of its own
+			return filepath.Abs(path)
+		}
+		return real, err
 	}
 	parent := filepath.Dir(filepath.Clean(path))
 	if parent == path || path == "" {
