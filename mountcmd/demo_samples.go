@@ -11,13 +11,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/google/uuid"
 
 	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 )
@@ -66,23 +67,26 @@ func writeSamples(ctx context.Context, home string) error {
 
 // sampleRows are rows as JSON objects.
 type sampleRows struct {
-	columns []arrow.Field
+	columns delta.Schema
 	rows    []string
 }
 
-func (s *sampleRows) column(name string, kind arrow.DataType) {
-	s.columns = append(s.columns, arrow.Field{Name: name, Type: kind, Nullable: true})
+func (s *sampleRows) column(name, kind string) {
+	s.columns = append(s.columns, delta.Field{Name: name, Type: delta.ParsePrimitive(kind), Nullable: true})
 }
 
 func (s sampleRows) parquet() ([]byte, error) {
-	schema := arrow.NewSchema(s.columns, nil)
-	table, err := array.TableFromJSON(memory.DefaultAllocator, schema, []string{"[" + strings.Join(s.rows, ",") + "]"})
+	text := strings.NewReader("[" + strings.Join(s.rows, ",") + "]")
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, conform.ArrowSchema(s.columns), text)
 	if err != nil {
 		return nil, err
 	}
-	defer table.Release()
 	var file bytes.Buffer
-	err = pqarrow.WriteTable(table, &file, table.NumRows(), nil, pqarrow.DefaultWriterProps())
+	writer, err := conform.NewWriter(&file, s.columns, delta.MappingNone, compress.Codecs.Snappy)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(writer.Write(batch), writer.Close())
 	return file.Bytes(), err
 }
 
@@ -90,10 +94,10 @@ func (s sampleRows) parquet() ([]byte, error) {
 func sampleDay(day int) string { return time.Now().AddDate(0, 0, day-3).Format(time.DateOnly) }
 
 func sampleSales(day int) (s sampleRows) {
-	s.column("order_id", arrow.PrimitiveTypes.Int64)
-	s.column("day", arrow.FixedWidthTypes.Date32)
-	s.column("product", arrow.BinaryTypes.String)
-	s.column("quantity", arrow.PrimitiveTypes.Int32)
+	s.column("order_id", "long")
+	s.column("day", "date")
+	s.column("product", "string")
+	s.column("quantity", "integer")
 	for i := range 100 {
 		s.rows = append(s.rows, fmt.Sprintf(`{"order_id": %d, "day": %q, "product": %q, "quantity": %d}`,
 			100*day+i+1, sampleDay(day), sampleProducts[rand.N(len(sampleProducts))], 1+rand.N(5)))
@@ -102,10 +106,10 @@ func sampleSales(day int) (s sampleRows) {
 }
 
 func sampleWeather(day int) (s sampleRows) {
-	s.column("city", arrow.BinaryTypes.String)
-	s.column("day", arrow.FixedWidthTypes.Date32)
-	s.column("hour", arrow.PrimitiveTypes.Int32)
-	s.column("celsius", arrow.PrimitiveTypes.Float64)
+	s.column("city", "string")
+	s.column("day", "date")
+	s.column("hour", "integer")
+	s.column("celsius", "double")
 	for i, city := range []string{"Oslo", "Lisbon", "Nairobi"} {
 		for hour := range 24 {
 			s.rows = append(s.rows, fmt.Sprintf(`{"city": %q, "day": %q, "hour": %d, "celsius": %.1f}`,
@@ -116,8 +120,8 @@ func sampleWeather(day int) (s sampleRows) {
 }
 
 func samplePrices(lowest float64) (s sampleRows) {
-	s.column("product", arrow.BinaryTypes.String)
-	s.column("price", &arrow.Decimal128Type{Precision: 6, Scale: 2})
+	s.column("product", "string")
+	s.column("price", "decimal(6,2)")
 	for i, product := range sampleProducts {
 		s.rows = append(s.rows, fmt.Sprintf(`{"product": %q, "price": "%.2f"}`, product, lowest+0.25*float64(i)))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
@@ -57,61 +58,46 @@ func (tx *Transaction) upload(ctx context.Context, kind *fileKind, partition del
 	return add, step.Reach("write.stored")
 }
 
-func (tx *Transaction) addWithStats(add delta.Add, rows int64, columns []conform.ColumnStats) (err error) {
-	if add.Stats, err = tx.shape.statistics.encode(rows, columns); err == nil {
+// record puts a stored file in the transaction.
+func (tx *Transaction) record(kind *fileKind, add delta.Add, rows int64, columns []conform.ColumnStats) (err error) {
+	if kind == changeFiles {
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		tx.changeData = append(tx.changeData, delta.CDC{Path: add.Path, PartitionValues: add.PartitionValues, Size: add.Size})
+	} else if add.Stats, err = tx.shape.statistics.encode(rows, columns); err == nil {
 		tx.add(newFile{add, rows})
 	}
 	return err
 }
 
-// A file that is being made holds its rows in memory, up to a row group. A table has room for two
-// such row groups: two large files at once, each encoded on all cores, or many small ones.
+// A file that is made of rows holds a row group of them in memory. A table has room for two such
+// files at once, each encoded on all cores, or for many parts of a split.
 const (
 	rowGroupBytes = 16 << 20
 	encodingRoom  = 2 * rowGroupBytes
 )
 
-// storeFile makes one file of rows that are all in one partition and take about size bytes, and stores it.
-func (tx *Transaction) storeFile(ctx context.Context, kind *fileKind, columns delta.Schema, partition delta.PartitionValues, rows iter.Seq2[arrow.RecordBatch, error], size int64) error {
-	size = min(size, rowGroupBytes)
-	if err := tx.table.encoding.Acquire(ctx, size); err != nil {
-		return err
+// storeRows stores some columns of rows, which hold the partition columns too, by partition.
+func (tx *Transaction) storeRows(ctx context.Context, kind *fileKind, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) error {
+	s := tx.shape
+	if len(s.partitions) > 0 {
+		return tx.splitRows(ctx, kind, columns, rows)
 	}
-	defer tx.table.encoding.Release(size)
-	out := &spool{tempFile: tempFile{dir: tx.table.options.TempDir}}
-	defer out.Close()
-	count, err := tx.encode(ctx, out, columns, rows)
-	if err != nil || count == 0 {
-		return err
-	}
-	data, err := out.contents()
-	if err != nil {
-		return err
-	}
-	if kind == changeFiles {
-		add, err := tx.upload(ctx, kind, partition, data, out.size())
-		tx.mu.Lock()
-		defer tx.mu.Unlock()
-		tx.changeData = append(tx.changeData, delta.CDC{Path: add.Path, PartitionValues: partition, Size: add.Size})
-		return err
-	}
-	footer, err := conform.ReadFooter(data, out.size())
-	if err != nil {
-		return err
-	}
-	plan, err := conform.NewPlan(footer, conform.Target{Schema: tx.shape.stored, Mapping: tx.shape.Mapping})
-	if err != nil {
-		return err
-	}
-	stats, err := plan.Check(ctx, data)
-	if err != nil {
-		return err
-	}
-	add, err := tx.upload(ctx, kind, partition, data, out.size())
-	if err != nil {
-		return err
-	}
-	return tx.addWithStats(add, count, tx.shape.withPhysicalPaths(stats))
+	return tx.withEncoded(ctx, columns, s.Mapping, s.codec, rows, func(data io.ReaderAt, size int64, footer *conform.Footer) error {
+		plan, err := conform.NewPlan(footer, conform.Target{Schema: s.stored, Mapping: s.Mapping})
+		if err != nil {
+			return err
+		}
+		stats, err := plan.Check(ctx, data)
+		if err != nil {
+			return err
+		}
+		add, err := tx.upload(ctx, kind, delta.PartitionValues{}, data, size)
+		if err != nil {
+			return err
+		}
+		return tx.record(kind, add, footer.NumRows(), s.withPhysicalPaths(stats))
+	})
 }
 
 // withPhysicalPaths renames the statistics of a plan that reads a stored file.
@@ -127,29 +113,43 @@ func (s *shape) withPhysicalPaths(stats []conform.ColumnStats) []conform.ColumnS
 	return stats
 }
 
-func (tx *Transaction) encode(ctx context.Context, out io.Writer, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) (count int64, err error) {
-	writer, err := conform.NewWriter(out, columns, tx.shape.Mapping, tx.shape.codec)
-	if err != nil {
-		return 0, err
+// withEncoded calls use with a temporary file of some columns of rows, unless there are no rows.
+func (tx *Transaction) withEncoded(
+	ctx context.Context, columns delta.Schema, mapping delta.Mapping, codec compress.Compression,
+	rows iter.Seq2[arrow.RecordBatch, error], use func(data io.ReaderAt, size int64, footer *conform.Footer) error,
+) error {
+	file := tx.newScratch(scratchMemory / 4)
+	defer file.Close()
+	out := io.NewOffsetWriter(file, 0)
+	writer, err := conform.NewWriter(out, columns, mapping, codec)
+	if err == nil {
+		err = tx.encode(ctx, writer, mapRows(rows, projection(columns)))
 	}
+	if err != nil {
+		return err
+	}
+	size, _ := out.Seek(0, io.SeekCurrent) // which is never before the start
+	footer, err := conform.ReadFooter(file, size)
+	if err != nil || footer.NumRows() == 0 {
+		return err
+	}
+	return use(file, size, footer)
+}
+
+func (tx *Transaction) encode(ctx context.Context, writer *conform.Writer, rows iter.Seq2[arrow.RecordBatch, error]) error {
+	if err := tx.table.encoding.Acquire(ctx, rowGroupBytes); err != nil {
+		return err
+	}
+	defer tx.table.encoding.Release(rowGroupBytes)
 	for batch, err := range rows {
 		if err == nil {
 			err = errors.Join(ctx.Err(), writer.Write(batch))
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
-		count += batch.NumRows()
 	}
-	return count, writer.Close()
-}
-
-// storeRows stores some columns of rows, which hold the partition columns too, by partition.
-func (tx *Transaction) storeRows(ctx context.Context, kind *fileKind, columns delta.Schema, rows iter.Seq2[arrow.RecordBatch, error]) error {
-	if len(tx.shape.partitions) > 0 {
-		return tx.split(ctx, kind, columns, rows)
-	}
-	return tx.storeFile(ctx, kind, columns, delta.PartitionValues{}, mapRows(rows, projection(columns)), rowGroupBytes)
+	return writer.Close()
 }
 
 // projection returns a function that keeps the named columns of a batch, in their order.

@@ -110,7 +110,7 @@ func (f *fitted) build(ctx context.Context, plan buildable, use func(data io.Rea
 	if plan.Unchanged() {
 		return use(f.Data, f.Size)
 	}
-	scratch := &tempFile{dir: f.tx.table.options.TempDir}
+	scratch := f.tx.newScratch(f.Size)
 	defer scratch.Close()
 	layout, err := plan.Build(ctx, f.Data, scratch, 0)
 	if err != nil {

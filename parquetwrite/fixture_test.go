@@ -231,7 +231,7 @@ func jsonRows(batch arrow.RecordBatch) []string {
 
 // read conforms a stored file to a target, as a reader would.
 func (f *fixture) read(path string, target conform.Target) (rows []string) {
-	data, scratch := f.stored(path), &tempFile{}
+	data, scratch := f.stored(path), &scratch{}
 	defer scratch.Close()
 	built := must(must(conform.NewPlan(footerOf(data), target)).Build(f.t.Context(), bytes.NewReader(data), scratch, 0))
 	for batch, err := range conform.Rows(f.t.Context(), built.Reader(bytes.NewReader(data), scratch), built.Size, nil) {

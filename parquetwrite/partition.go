@@ -1,7 +1,6 @@
 package parquetwrite
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"regexp"
@@ -146,32 +145,6 @@ func valueAt(column arrow.Array, row int) delta.Value {
 	default:
 		return delta.Value{Null: true}
 	}
-}
-
-// appendRowKey appends bytes that are equal for two rows only if the columns' values are.
-func appendRowKey(key []byte, columns []arrow.Array, row int) []byte {
-	for _, column := range columns {
-		switch value := valueAt(column, row); {
-		case value.Null:
-			key = append(key, 0)
-		case value.Unscaled != nil:
-			key = append(value.Unscaled.Append(append(key, 1), 16), ';')
-		default:
-			key = binary.LittleEndian.AppendUint64(append(key, 1), uint64(value.Int)^math.Float64bits(value.Float)^uint64(len(value.Bytes)))
-			key = append(key, value.Bytes...)
-		}
-	}
-	return key
-}
-
-// rowValues copies the values, so that they outlive their batch.
-func rowValues(columns []arrow.Array, row int) []delta.Value {
-	values := make([]delta.Value, len(columns))
-	for i, column := range columns {
-		values[i] = valueAt(column, row)
-		values[i].Bytes = strings.Clone(values[i].Bytes)
-	}
-	return values
 }
 
 // columnsOf picks a batch's columns by name.

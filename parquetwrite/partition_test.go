@@ -1,12 +1,18 @@
 package parquetwrite
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -115,10 +121,23 @@ func randomColumn(random *rand.Rand, depth int) (string, func() string) {
 	}
 }
 
+// inSmallGroups is file by another writer, with row groups of a few rows, and dictionaries that may fill up.
+func inSmallGroups(schema delta.Schema, rows []string, groupRows, dictionaryBytes int64) Input {
+	var data bytes.Buffer
+	properties := parquet.NewWriterProperties(parquet.WithMaxRowGroupLength(groupRows), parquet.WithDictionaryPageSizeLimit(dictionaryBytes),
+		parquet.WithBatchSize(4), parquet.WithDataPageSize(16))
+	writer := must(pqarrow.NewFileWriter(conform.ArrowSchema(schema), &data, properties, pqarrow.DefaultWriterProps()))
+	for group := range slices.Chunk(rows, int(groupRows)) {
+		must(0, writer.Write(batchOf(schema, group...)))
+	}
+	must(0, writer.Close())
+	return Input{Name: "in.parquet", Data: bytes.NewReader(data.Bytes()), Size: int64(data.Len())}
+}
+
 func TestSplittingKeepsEveryRowOfAnyType(t *testing.T) {
-	defer func(run, spill int64) { runBytes, spillBytes = run, spill }(runBytes, spillBytes)
+	defer func(limits conform.Splitter) { splitLimits = limits }(splitLimits)
 	const partitions = 4
-	for seed := range uint64(24) {
+	for seed := range uint64(48) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		columns, rows := []string{"id long", "p integer"}, make([]string, 80)
 		for id := range rows {
@@ -134,13 +153,17 @@ func TestSplittingKeepsEveryRowOfAnyType(t *testing.T) {
 		for id := range rows {
 			rows[id] += "}"
 		}
-		runBytes, spillBytes = []int64{1, 3 << 10, 1 << 30}[seed%3], []int64{1 << 30, 10 << 10}[seed%2]
+		inRounds := seed%4 == 1
+		splitLimits.GroupRows, splitLimits.RoundBytes = []int64{1, 7, 1 << 20}[seed%3], map[bool]int64{true: 1, false: 1 << 30}[inRounds]
 		f := layout{schema: schemaOf(columns...), partitionBy: []string{"p"}}.create(t, Options{})
-		tx := must(f.Begin(t.Context()))
-		must(0, tx.AddRows(t.Context(), batches(tx.shape.Schema, rows, 1+random.IntN(20)), false))
-		files := must(tx.Commit(t.Context(), Operation{})).Files
-		f.wantRows(rows...)
-		if spillBytes == 1<<30 && files > partitions || spillBytes < 1<<30 && runBytes == 1 && files <= partitions {
+		var files int64
+		if tx := must(f.Begin(t.Context())); seed%4 == 0 {
+			must(0, tx.AddRows(t.Context(), batches(tx.shape.Schema, rows, 1+random.IntN(20)), false))
+			files = must(tx.Commit(t.Context(), Operation{})).Files
+		} else {
+			files = f.write(Write{}, inSmallGroups(tx.shape.Schema, rows, 5+random.Int64N(30), 1<<random.IntN(8))).Files
+		}
+		if f.wantRows(rows...); files > partitions != inRounds {
 			t.Errorf("seed %d gives %d files", seed, files)
 		}
 	}

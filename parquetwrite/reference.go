@@ -96,7 +96,7 @@ func (f *fitted) refer(ctx context.Context, reference Reference) error {
 			return err
 		}
 	}
-	return f.tx.addWithStats(delta.Add{
+	return f.tx.record(dataFiles, delta.Add{
 		Path: storage.LogPath(f.tx.table.Root(), reference.Location), PartitionValues: partition,
 		Size: reference.Size, ModificationTime: reference.ModTime.UnixMilli(), DataChange: true,
 	}, f.footer.NumRows(), stats)

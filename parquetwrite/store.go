@@ -81,14 +81,17 @@ func (f *fitted) store(ctx context.Context) error {
 		return err
 	}
 	recompress := f.tx.table.options.Compression != "" && !f.footer.CompressedWith(s.codec)
-	if len(f.fills) == 0 && !recompress {
+	if len(f.fills) == 0 && (!recompress || f.partitionPlan != nil) {
 		partition, err := f.checkPartitions(ctx)
 		if err != nil {
 			return err
 		}
-		if partition != nil {
-			return parallel.All(ctx, f.checkRows, func(ctx context.Context) error { return f.storeWhole(ctx, partition) })
-		}
+		return parallel.All(ctx, f.checkRows, func(ctx context.Context) error {
+			if partition == nil || recompress {
+				return f.tx.split(ctx, dataFiles, f.plan, f.partitionPlan, f.Data)
+			}
+			return f.storeWhole(ctx, partition)
+		})
 	}
 	return parallel.All(ctx, func(ctx context.Context) error {
 		plan, err := f.planFor(s.Schema, delta.MappingNone)
@@ -118,5 +121,5 @@ func (f *fitted) storeWhole(ctx context.Context, partition delta.PartitionValues
 	if err != nil {
 		return err
 	}
-	return f.tx.addWithStats(add, f.plan.NumRows(), columns)
+	return f.tx.record(dataFiles, add, f.plan.NumRows(), columns)
 }

@@ -1,91 +1,74 @@
 package parquetwrite
 
 import (
-	"bytes"
-	"io"
+	"math/bits"
 	"os"
 	"sync"
 
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
-// tempFile is a storage.TempFile that is made when first used.
-type tempFile struct {
+// scratchMemory is the most that a scratch holds in memory.
+const scratchMemory = 4 << 20
+
+// idleMemory has slices of 1 << index bytes, which the files of a split pass on to one another.
+var idleMemory [23]sync.Pool
+
+// scratch is a temporary file whose first bytes are in memory, so that a small one never touches the
+// disk. Only what was written may be read. Several goroutines may use different parts of it at once.
+type scratch struct {
+	head []byte
 	dir  string
 	once sync.Once
 	file *os.File
 	err  error
 }
 
-func (t *tempFile) open() (*os.File, error) {
-	t.once.Do(func() { t.file, t.err = storage.TempFile(t.dir) })
-	return t.file, t.err
-}
-
-func (t *tempFile) ReadAt(p []byte, offset int64) (int, error) {
-	file, err := t.open()
-	if err != nil {
-		return 0, err
+// newScratch makes one for about so many bytes.
+func (tx *Transaction) newScratch(size int64) *scratch {
+	class := bits.Len64(uint64(min(max(size, 1), scratchMemory) - 1))
+	head, ok := idleMemory[class].Get().(*[]byte)
+	if !ok {
+		head = new(make([]byte, 1<<class))
 	}
-	return file.ReadAt(p, offset)
+	return &scratch{head: *head, dir: tx.table.options.TempDir}
 }
 
-func (t *tempFile) WriteAt(p []byte, offset int64) (int, error) {
-	file, err := t.open()
-	if err != nil {
-		return 0, err
+func (s *scratch) ReadAt(p []byte, offset int64) (int, error) {
+	return s.onDisk((*os.File).ReadAt, p, offset, copy(p, s.inMemory(offset)))
+}
+
+func (s *scratch) WriteAt(p []byte, offset int64) (int, error) {
+	return s.onDisk((*os.File).WriteAt, p, offset, copy(s.inMemory(offset), p))
+}
+
+func (s *scratch) inMemory(offset int64) []byte { return s.head[min(offset, int64(len(s.head))):] }
+
+// onDisk reads or writes what is left of p after done bytes.
+func (s *scratch) onDisk(transfer func(*os.File, []byte, int64) (int, error), p []byte, offset int64, done int) (int, error) {
+	if done == len(p) {
+		return done, nil
 	}
-	return file.WriteAt(p, offset)
-}
-
-func (t *tempFile) Truncate(size int64) error {
-	file, err := t.open()
-	if err != nil {
-		return err
+	if s.once.Do(func() { s.file, s.err = storage.TempFile(s.dir) }); s.err != nil {
+		return done, s.err
 	}
-	return file.Truncate(size)
+	n, err := transfer(s.file, p[done:], offset+int64(done-len(s.head)))
+	return done + n, err
 }
 
-func (t *tempFile) Close() {
-	if t.file != nil {
-		t.file.Close()
+func (s *scratch) Truncate(size int64) error {
+	if s.file == nil {
+		return nil
 	}
+	return s.file.Truncate(max(size-int64(len(s.head)), 0))
 }
 
-const spoolMemory = 2 << 20
-
-// spool collects a file in memory, and on disk once it is large.
-type spool struct {
-	tempFile
-	pending []byte
-	flushed int64
-}
-
-func (s *spool) Write(p []byte) (int, error) {
-	if len(s.pending)+len(p) <= spoolMemory {
-		s.pending = append(s.pending, p...)
-		return len(p), nil
+func (s *scratch) Close() {
+	if s.file != nil {
+		s.file.Close()
 	}
-	if err := s.flush(); err != nil {
-		return 0, err
+	if len(s.head) > 0 {
+		idleMemory[bits.Len(uint(len(s.head)-1))].Put(new(s.head))
 	}
-	n, err := s.WriteAt(p, s.flushed)
-	s.flushed += int64(n)
-	return n, err
-}
-
-func (s *spool) flush() error {
-	n, err := s.WriteAt(s.pending, s.flushed)
-	s.flushed, s.pending = s.flushed+int64(n), s.pending[:0]
-	return err
-}
-
-func (s *spool) size() int64 { return s.flushed + int64(len(s.pending)) }
-
-// contents is all that has been written.
-func (s *spool) contents() (io.ReaderAt, error) {
-	if s.flushed == 0 {
-		return bytes.NewReader(s.pending), nil
-	}
-	return s.file, s.flush()
+	s.head = nil
 }

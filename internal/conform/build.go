@@ -119,15 +119,7 @@ func (b *builder) rewrite(ctx context.Context, w *worker, leaf int, sources []ro
 	case utmost:
 		compression, statLength = column.TightZstd, maxTightStatLength
 	}
-	w.pages = w.pages[:0]
-	w.writer.Open(l.node, compression, func(page []byte) (err error) {
-		if len(w.pages) >= spillSize {
-			err = b.spill(&out.extents, w.pages)
-			w.pages = w.pages[:0]
-		}
-		w.pages = append(w.pages, page...)
-		return err
-	})
+	b.openChunk(w, l.node, compression, out)
 	seen, nulls := bounds{leaf: l.node}, 0
 	// A conversion can make different values equal, as when nanoseconds are dropped.
 	mayRepeat := len(sources) > 1 || l.convert != nil
@@ -146,11 +138,27 @@ func (b *builder) rewrite(ctx context.Context, w *worker, leaf int, sources []ro
 			return err
 		}
 	}
-	var err error
+	return b.finishChunk(w, seen.stats(int64(nulls), statLength), out)
+}
+
+// openChunk starts the worker's writer on a piece.
+func (b *builder) openChunk(w *worker, leaf *format.Node, compression column.Compression, out *piece) {
+	w.pages, *out = w.pages[:0], piece{}
+	w.writer.Open(leaf, compression, func(page []byte) (err error) {
+		if len(w.pages) >= spillSize {
+			err = b.spill(&out.extents, w.pages)
+			w.pages = w.pages[:0]
+		}
+		w.pages = append(w.pages, page...)
+		return err
+	})
+}
+
+func (b *builder) finishChunk(w *worker, stats format.Stats, out *piece) (err error) {
 	if out.chunk, err = w.writer.Finish(); err != nil {
 		return err
 	}
-	out.chunk.Stats = seen.stats(int64(nulls), statLength)
+	out.chunk.Stats = stats
 
 	// The dictionary came last, and belongs first.
 	split, earlier := len(w.pages)-int(out.chunk.DictionarySize), out.extents
@@ -165,14 +173,10 @@ func (b *builder) rewrite(ctx context.Context, w *worker, leaf int, sources []ro
 // intern moves a batch from the stored dictionary to the one being written.
 func (w *worker) intern(batch *column.Batch, mayRepeat bool) {
 	w.writer.ExpectDictionary(len(w.reader.Dictionary.Data))
-	renumber := w.renumber
 	for i, index := range w.fresh {
-		renumber[index] = w.writer.Intern(batch.Values.At(i), mayRepeat)
+		w.renumber[index] = w.writer.Intern(batch.Values.At(i), mayRepeat)
 	}
-	for i, index := range batch.Indices {
-		batch.Indices[i] = renumber[index]
-	}
-	batch.Values = column.Values{}
+	w.applyRenumbering(batch)
 }
 
 func (b *builder) spill(extents *[]Extent, pages []byte) error {

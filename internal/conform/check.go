@@ -26,6 +26,7 @@ type ColumnStats struct {
 type tally struct {
 	bounds
 	nulls, nans int64
+	nanEntries  nanSet
 	// For the ancestors shared with the leaves before and after: how many places they have, and in
 	// how many they are present. Neighbours must agree.
 	before, after occupancy
@@ -109,20 +110,12 @@ func (t *tally) merge(part tally) {
 // checkChunk is a chunkReader that checks each batch before it is visited.
 func (c *Checker) checkChunk(ctx context.Context, s *stream, stored io.ReaderAt, index int, group rowGroup, visit func(*column.Batch) error) error {
 	l, owner := &c.leaves[index], c.owners[index]
-	var nanEntries nanSet
 	t := tally{bounds: bounds{leaf: l.node}}
 	before, after := sharedAncestor(l.node, index-1), sharedAncestor(l.node, index+1)
 	err := c.readChunk(ctx, s, stored, index, group, func(batch *column.Batch) error {
-		for def := range owner.MaxDef {
-			t.nulls += int64(column.Count(batch.Def, def))
-		}
+		t.count(s, batch, owner)
 		t.before.count(batch, before)
 		t.after.count(batch, after)
-		if nans := t.add(&batch.Values); !batch.Indexed {
-			t.nans += int64(nans)
-		} else if t.hasNaN {
-			t.nans += nanEntries.count(s, batch)
-		}
 		if l.kind.Kind == delta.String {
 			if err := l.checkText(&batch.Values); err != nil {
 				return err
@@ -130,13 +123,31 @@ func (c *Checker) checkChunk(ctx context.Context, s *stream, stored io.ReaderAt,
 		}
 		return visit(batch)
 	})
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	if id := (chunkID{index, group.index}); err == nil && !c.checked[id] { // a build may try again
-		c.checked[id] = true
-		c.totals[index].merge(t)
+	if err == nil {
+		c.merge(chunkID{index, group.index}, t)
 	}
 	return err
+}
+
+func (c *Checker) merge(id chunkID, t tally) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if !c.checked[id] { // a build may try again
+		c.checked[id] = true
+		c.totals[id.leaf].merge(t)
+	}
+}
+
+// count takes in a batch of one chunk. Owner is the column that the statistics are of.
+func (t *tally) count(s *stream, batch *column.Batch, owner *format.Node) {
+	for def := range owner.MaxDef {
+		t.nulls += int64(column.Count(batch.Def, def))
+	}
+	if nans := t.add(&batch.Values); !batch.Indexed {
+		t.nans += int64(nans)
+	} else if t.hasNaN {
+		t.nans += t.nanEntries.count(s, batch)
+	}
 }
 
 // nanSet has a 1 for each entry of a chunk's dictionary that is NaN.

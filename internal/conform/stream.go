@@ -163,8 +163,7 @@ func (s *stream) mapLevels(batch *column.Batch) error {
 
 func (s *stream) convert(batch *column.Batch) error {
 	if batch.Indexed {
-		s.gatherFresh(batch.Indices)
-		batch.Values = s.gathered
+		s.gatherFresh(&s.reader.Dictionary, batch)
 	}
 	if s.leaf.convert == nil {
 		return nil
@@ -186,8 +185,8 @@ func (s *stream) convert(batch *column.Batch) error {
 	return nil
 }
 
-func (s *stream) gatherFresh(indices []uint32) {
-	dictionary := &s.reader.Dictionary
+// gatherFresh makes an indexed batch's Values the entries that no batch before it used.
+func (s *stream) gatherFresh(dictionary *column.Values, batch *column.Batch) {
 	if size := dictionary.Len(); len(s.renumber) < size {
 		s.renumber = slices.Grow(s.renumber, size)[:size]
 		for i := range s.renumber {
@@ -195,10 +194,11 @@ func (s *stream) gatherFresh(indices []uint32) {
 		}
 	}
 	s.fresh = s.fresh[:0]
-	if s.gathered.Reset(dictionary.Width); s.used == len(s.renumber) {
-		return
+	s.gathered.Reset(dictionary.Width)
+	renumber, indices := s.renumber, batch.Indices
+	if s.used == len(renumber) {
+		indices = nil
 	}
-	renumber := s.renumber
 	for _, index := range indices {
 		if renumber[index] == unused {
 			renumber[index] = 0
@@ -207,4 +207,14 @@ func (s *stream) gatherFresh(indices []uint32) {
 		}
 	}
 	s.used += len(s.fresh)
+	batch.Values = s.gathered
+}
+
+// applyRenumbering changes a batch's indices to what the caller has put in s.renumber.
+func (s *stream) applyRenumbering(batch *column.Batch) {
+	renumber, indices := s.renumber, batch.Indices
+	for i, index := range indices {
+		indices[i] = renumber[index]
+	}
+	batch.Values = column.Values{}
 }

@@ -16,6 +16,7 @@ import (
 // worker is the memory for decoding, and perhaps rewriting, one chunk at a time: about 10 MiB.
 type worker struct {
 	stream
+	splitMemory
 	writer column.Writer
 	pages  []byte // not yet in the scratch file
 }

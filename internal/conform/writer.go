@@ -2,7 +2,6 @@ package conform
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"sync"
 
@@ -38,9 +37,9 @@ type Writer struct {
 
 // NewWriter writes the columns of schema under the physical names and ids of mapping.
 func NewWriter(out io.Writer, schema delta.Schema, mapping delta.Mapping, codec compress.Compression) (*Writer, error) {
-	compression, ok := column.CompressionOf(format.Codec(codec))
-	if !ok {
-		return nil, fmt.Errorf("cannot compress with %s", codec)
+	compression, err := compressionOf(codec)
+	if err != nil {
+		return nil, err
 	}
 	plan, err := NewPlan(emptyFooter, Target{Schema: schema, Mapping: mapping, Incoming: true})
 	if err != nil {

@@ -86,7 +86,7 @@ func writeParquet(ctx context.Context, given *arrow.Schema, rows batches, out io
 	for batch, err := range rows {
 		for start := int64(0); err == nil && start < batch.NumRows(); start += sliceRows {
 			var part arrow.RecordBatch
-			if part, err = canonicalBatch(ctx, batch.NewSlice(start, min(start+sliceRows, batch.NumRows())), canonical); err == nil {
+			if part, err = canonicalBatch(batch.NewSlice(start, min(start+sliceRows, batch.NumRows())), canonical); err == nil {
 				err = errors.Join(writer.Write(part), ctx.Err())
 			}
 		}

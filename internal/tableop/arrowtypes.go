@@ -1,7 +1,6 @@
 package tableop
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -10,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -77,10 +75,10 @@ func tableType(t arrow.DataType) (delta.Type, error) {
 	return delta.Type{}, fmt.Errorf("a table cannot hold the Arrow type %s; cast it first", t)
 }
 
-func canonicalBatch(ctx context.Context, batch arrow.RecordBatch, schema *arrow.Schema) (_ arrow.RecordBatch, err error) {
+func canonicalBatch(batch arrow.RecordBatch, schema *arrow.Schema) (_ arrow.RecordBatch, err error) {
 	columns := make([]arrow.Array, batch.NumCols())
 	for i, column := range batch.Columns() {
-		if columns[i], err = canonical(ctx, column, schema.Field(i).Type); err != nil {
+		if columns[i], err = canonical(column, schema.Field(i).Type); err != nil {
 			return nil, fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
 		}
 	}
@@ -88,29 +86,29 @@ func canonicalBatch(ctx context.Context, batch arrow.RecordBatch, schema *arrow.
 }
 
 // canonical converts values to the Arrow form of their tableType, or fails if one would change.
-func canonical(ctx context.Context, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+func canonical(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	switch v := values.(type) {
 	case *extensions.UUIDArray:
 		return rebuild(v, to, v.ValueStr), nil
 	case *extensions.Bool8Array:
 		return rebuild(v, to, v.Value), nil
 	case array.ExtensionArray:
-		return canonical(ctx, v.Storage(), to)
+		return canonical(v.Storage(), to)
 	case *array.Null:
 		return array.NewNull(v.Len()), nil
 	case *array.Dictionary:
 		if err := array.ValidateFull(v); err != nil {
 			return nil, err
 		}
-		dictionary, err := canonical(ctx, v.Dictionary(), to)
+		dictionary, err := canonical(v.Dictionary(), to)
 		if err != nil {
 			return nil, err
 		}
-		return compute.TakeArray(ctx, dictionary, v.Indices())
+		return lookUp(v, dictionary)
 	case *array.Struct:
 		members := make([]arrow.ArrayData, v.NumField())
 		for i := range members {
-			member, err := canonical(ctx, v.Field(i), to.(*arrow.StructType).Field(i).Type)
+			member, err := canonical(v.Field(i), to.(*arrow.StructType).Field(i).Type)
 			if err != nil {
 				return nil, err
 			}
@@ -118,13 +116,31 @@ func canonical(ctx context.Context, values arrow.Array, to arrow.DataType) (arro
 		}
 		return nested(v, to, nil, members), nil
 	case array.ListLike:
-		return canonicalLists(ctx, v, to.(arrow.ListLikeType))
+		return canonicalLists(v, to.(arrow.ListLikeType))
 	default:
 		return canonicalPrimitives(values, to)
 	}
 }
 
-func canonicalLists(ctx context.Context, lists array.ListLike, to arrow.ListLikeType) (arrow.Array, error) {
+// lookUp puts its entry in the place of each index.
+func lookUp(indices *array.Dictionary, entries arrow.Array) (_ arrow.Array, err error) {
+	null := entries.Len()
+	if indices.NullN() > 0 {
+		both := []arrow.Array{entries, array.MakeArrayOfNull(memory.DefaultAllocator, entries.DataType(), 1)}
+		if entries, err = array.Concatenate(both, memory.DefaultAllocator); err != nil {
+			return nil, err
+		}
+	}
+	rows := make([]int32, indices.Len())
+	for i := range rows {
+		if rows[i] = int32(null); indices.IsValid(i) {
+			rows[i] = int32(indices.GetValueIndex(i))
+		}
+	}
+	return array.MakeFromData(gather(entries.Data(), rows)), nil
+}
+
+func canonicalLists(lists array.ListLike, to arrow.ListLikeType) (arrow.Array, error) {
 	offsets := make([]int32, lists.Len()+1)
 	var first, end int64
 	if lists.Len() > 0 {
@@ -136,7 +152,7 @@ func canonicalLists(ctx context.Context, lists array.ListLike, to arrow.ListLike
 			return nil, errors.New("its lists are damaged, or too long")
 		}
 	}
-	elements, err := canonical(ctx, array.NewSlice(lists.ListValues(), first, end), to.Elem())
+	elements, err := canonical(array.NewSlice(lists.ListValues(), first, end), to.Elem())
 	if err != nil {
 		return nil, err
 	}

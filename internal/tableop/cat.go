@@ -154,21 +154,17 @@ func (s *scan) read(ctx context.Context, c candidate, out chan<- arrow.RecordBat
 	if c.everyRow {
 		columns = s.shown
 	}
+	var matches []int32
 	for batch, err := range s.table.Content.Rows(ctx, s.table.spec(s.state, c.file), columns) {
 		if err != nil {
 			return err
 		}
 		shown := array.NewRecordBatch(s.result, batch.Columns()[:len(s.shown)], batch.NumRows())
 		if !c.everyRow {
-			matches, err := evalWhere(ctx, s.where, c.file, batch)
-			if err != nil {
+			if matches, err = matchingRows(ctx, matches[:0], s.where, c.file, batch); err != nil {
 				return err
 			}
-			all := shown
-			shown, err = filter(ctx, all, matches)
-			if all.Release(); err != nil {
-				return err
-			}
+			shown = keepRows(shown, matches)
 		}
 		if shown.NumRows() == 0 {
 			continue

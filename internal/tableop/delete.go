@@ -114,20 +114,18 @@ func (d *deletion) findHits(ctx context.Context) ([]hit, error) {
 func (d *deletion) search(ctx context.Context, h *hit) error {
 	gone := roaring64.New()
 	var position uint64
+	var matches []int32
 	var found []uint64
 	for batch, err := range d.Content.Rows(ctx, d.spec(d.state, h.file), d.where.Columns()) {
 		if err != nil {
 			return err
 		}
-		matches, err := evalWhere(ctx, d.where, h.file, batch)
-		if err != nil {
+		if matches, err = matchingRows(ctx, matches[:0], d.where, h.file, batch); err != nil {
 			return err
 		}
 		found = found[:0]
-		for row := range matches.Len() {
-			if matches.Value(row) && matches.IsValid(row) {
-				found = append(found, position+uint64(row))
-			}
+		for _, row := range matches {
+			found = append(found, position+uint64(row))
 		}
 		gone.AddMany(found)
 		position += uint64(batch.NumRows())
@@ -155,7 +153,7 @@ func (d *deletion) apply(ctx context.Context, hits []hit, withChangeData bool) e
 	return parallel.Each(ctx, d.parallelFiles(d.state), work, func(ctx context.Context, h hit) error {
 		defer advance(h.file.Size())
 		if withChangeData {
-			if err := d.tx.AddChangeData(ctx, "delete", h.pick(ctx, d.Content.Rows(ctx, d.spec(d.state, h.file), nil), true)); err != nil {
+			if err := d.tx.AddChangeData(ctx, "delete", h.pick(d.Content.Rows(ctx, d.spec(d.state, h.file), nil), true)); err != nil {
 				return err
 			}
 		}
@@ -165,9 +163,9 @@ func (d *deletion) apply(ctx context.Context, hits []hit, withChangeData bool) e
 		case d.tx.CanAddRemainder(h.add):
 			return d.addRemainder(ctx, h)
 		case len(d.tx.RowTrackingColumns()) == 0:
-			return d.tx.AddRows(ctx, h.pick(ctx, d.Content.Rows(ctx, d.spec(d.state, h.file), nil), false), false)
+			return d.tx.AddRows(ctx, h.pick(d.Content.Rows(ctx, d.spec(d.state, h.file), nil), false), false)
 		default:
-			return d.tx.AddRows(ctx, h.pick(ctx, d.trackedRows(ctx, tracked, h), false), true)
+			return d.tx.AddRows(ctx, h.pick(d.trackedRows(ctx, tracked, h), false), true)
 		}
 	})
 }

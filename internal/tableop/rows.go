@@ -9,7 +9,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/deltamount/deltamount/deltaread"
@@ -19,12 +18,20 @@ import (
 
 type batches = iter.Seq2[arrow.RecordBatch, error]
 
-func filter(ctx context.Context, batch arrow.RecordBatch, keep *array.Boolean) (arrow.RecordBatch, error) {
-	return compute.FilterRecordBatch(ctx, batch, keep, compute.DefaultFilterOptions())
+// keepRows copies some rows of a batch, given in order.
+func keepRows(batch arrow.RecordBatch, rows []int32) arrow.RecordBatch {
+	if len(rows) == int(batch.NumRows()) {
+		return batch
+	}
+	columns := make([]arrow.Array, batch.NumCols())
+	for i, column := range batch.Columns() {
+		columns[i] = array.MakeFromData(gather(column.Data(), rows))
+	}
+	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows)))
 }
 
 // pick keeps those of a file's live rows that match, or those that do not.
-func (h hit) pick(ctx context.Context, rows batches, matching bool) batches {
+func (h hit) pick(rows batches, matching bool) batches {
 	if h.gone == nil {
 		return rows
 	}
@@ -32,14 +39,18 @@ func (h hit) pick(ctx context.Context, rows batches, matching bool) batches {
 		gone, start := h.gone.Iterator(), uint64(0)
 		for batch, err := range rows {
 			if err == nil {
-				keep := slices.Repeat([]bool{!matching}, int(batch.NumRows()))
-				for gone.HasNext() && gone.PeekNext() < start+uint64(len(keep)) {
-					keep[gone.Next()-start] = matching
+				var kept []int32
+				for row := range int32(batch.NumRows()) {
+					matches := gone.HasNext() && gone.PeekNext() == start+uint64(row)
+					if matches {
+						gone.Next()
+					}
+					if matches == matching {
+						kept = append(kept, row)
+					}
 				}
-				start += uint64(len(keep))
-				mask := array.NewBooleanBuilder(memory.DefaultAllocator)
-				mask.AppendValues(keep, nil)
-				batch, err = filter(ctx, batch, mask.NewBooleanArray())
+				start += uint64(batch.NumRows())
+				batch = keepRows(batch, kept)
 			}
 			if !yield(batch, err) || err != nil {
 				return

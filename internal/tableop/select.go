@@ -91,10 +91,17 @@ func (t *Table) spec(state *deltaread.State, file deltaread.File) content.Spec {
 	return content.Spec{Table: t.Log.Root(), State: state, File: file}
 }
 
-func evalWhere(ctx context.Context, where *expr.Expr, file deltaread.File, batch arrow.RecordBatch) (*array.Boolean, error) {
+// matchingRows appends the positions in a batch for which a condition is true.
+func matchingRows(ctx context.Context, rows []int32, where *expr.Expr, file deltaread.File, batch arrow.RecordBatch) ([]int32, error) {
 	result, err := where.Eval(ctx, batch)
 	if err != nil {
 		return nil, fmt.Errorf("--where, on a row of %s: %w", storage.Redact(file.Path()), err)
 	}
-	return result.(*array.Boolean), nil
+	truths := result.(*array.Boolean)
+	for row := range truths.Len() {
+		if truths.Value(row) && truths.IsValid(row) {
+			rows = append(rows, int32(row))
+		}
+	}
+	return rows, nil
 }

@@ -2,6 +2,8 @@ package column
 
 import (
 	"bytes"
+	"encoding/binary"
+	"iter"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -9,53 +11,137 @@ import (
 	"github.com/deltamount/deltamount/internal/conform/format"
 )
 
-// Intern adds a value to the dictionary and returns its index. Readers assume that entries differ,
-// so a caller who cannot promise that sets mayRepeat, for the whole chunk.
-func (w *Writer) Intern(value []byte, mayRepeat bool) uint32 {
-	if mayRepeat {
-		if len(w.known) == 0 {
-			w.rehash(64)
-		}
-		slot := w.slotOf(value)
-		if *slot != 0 {
-			return *slot - 1
-		}
-		*slot = uint32(w.dictionary.Len()) + 1
+// Dictionary numbers distinct values in the order that it meets them.
+type Dictionary struct {
+	Entries Values
+	slots   []uint32 // a hash table of indices, plus one
+}
+
+// Reset empties the dictionary and keeps its memory.
+func (d *Dictionary) Reset(width int) {
+	d.Entries.Reset(width)
+	d.slots = d.slots[:0]
+}
+
+// Intern returns a value's index, and adds the value if it is new.
+func (d *Dictionary) Intern(value []byte) uint32 {
+	if len(d.slots) == 0 {
+		d.rehash(256)
 	}
-	w.dictionary.Append(value)
-	count := w.dictionary.Len()
-	if mayRepeat && 3*count > len(w.known) {
-		w.rehash(4 * len(w.known))
+	slot := d.slotOf(value)
+	if *slot != 0 {
+		return *slot - 1
+	}
+	d.Entries.Append(value)
+	count := d.Entries.Len()
+	// A small table is kept almost empty, since each collision is a mispredicted branch.
+	if *slot = uint32(count); 3*count > len(d.slots) || 16*count > len(d.slots) && len(d.slots) < 1<<14 {
+		d.rehash(4 * len(d.slots))
 	}
 	return uint32(count - 1)
 }
 
-// ExpectDictionary makes room for a dictionary of that many bytes, so that a large one is not moved
-// again and again as it grows.
-func (w *Writer) ExpectDictionary(size int) {
-	w.dictionary.Data = slices.Grow(w.dictionary.Data, max(size-len(w.dictionary.Data), 0))
+// InternAll appends the indices of some of the values.
+func (d *Dictionary) InternAll(indices []uint32, values *Values, span Span) []uint32 {
+	width := values.Width
+	for i := span.Start; i < span.End; i++ {
+		if len(d.slots) > 0 && (width == 4 || width == 8) { // most are found at the first try, with no call
+			word := wordAt(values.Data, i, width)
+			if slot := d.slots[hashWord(word)&uint64(len(d.slots)-1)]; slot != 0 && wordAt(d.Entries.Data, int(slot-1), width) == word {
+				indices = append(indices, slot-1)
+				continue
+			}
+		}
+		indices = append(indices, d.Intern(values.At(i)))
+	}
+	return indices
+}
+
+// wordAt reads value i of those whose width is 4 or 8.
+func wordAt(data []byte, i, width int) uint64 {
+	if width == 4 {
+		return uint64(binary.LittleEndian.Uint32(data[4*i:]))
+	}
+	return binary.LittleEndian.Uint64(data[8*i:])
+}
+
+func hashWord(word uint64) uint64 {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	return (word ^ word>>32) * goldenRatio >> 32
 }
 
 // slotOf is where the hash table has a value, or the empty slot where it belongs.
-func (w *Writer) slotOf(value []byte) *uint32 {
-	for probe := xxh3.Hash(value); ; probe++ {
-		slot := &w.known[probe&uint64(len(w.known)-1)]
-		if *slot == 0 || bytes.Equal(w.dictionary.At(int(*slot-1)), value) {
+func (d *Dictionary) slotOf(value []byte) *uint32 {
+	var probe uint64
+	if width := d.Entries.Width; width == 4 || width == 8 {
+		probe = hashWord(wordAt(value, 0, width))
+	} else {
+		probe = xxh3.Hash(value)
+	}
+	for ; ; probe++ {
+		slot := &d.slots[probe&uint64(len(d.slots)-1)]
+		if *slot == 0 || bytes.Equal(d.Entries.At(int(*slot-1)), value) {
 			return slot
 		}
 	}
 }
 
-func (w *Writer) rehash(slots int) {
-	w.known = resize(w.known, slots)
-	clear(w.known)
-	for i := range w.dictionary.Len() {
-		*w.slotOf(w.dictionary.At(i)) = uint32(i) + 1
+func (d *Dictionary) rehash(slots int) {
+	d.slots = resize(d.slots, slots)
+	clear(d.slots)
+	for i := range d.Entries.Len() {
+		*d.slotOf(d.Entries.At(i)) = uint32(i) + 1
 	}
 }
 
-// maxDictionaryBytes is where other writers give up on a dictionary too.
-const maxDictionaryBytes = 1 << 20
+// Resolved yields an Indexed batch with the entries in place of the indices, in out's memory and in
+// pieces, since a few indices may stand for a great many bytes.
+func (b *Batch) Resolved(entries *Values, maxDef uint8, out *Batch) iter.Seq[*Batch] {
+	return func(yield func(*Batch) bool) {
+		indices := b.Indices
+		for start, end := 0, 0; start < len(b.Def); start = end {
+			out.Reset(entries.Width)
+			out.Indexed = false
+			for ; end < len(b.Def) && len(out.Values.Data) < pageBytes; end++ {
+				if b.Def[end] != maxDef {
+					continue
+				}
+				if entries.Width == 8 {
+					out.Values.Data = binary.LittleEndian.AppendUint64(out.Values.Data, wordAt(entries.Data, int(indices[0]), 8))
+				} else {
+					out.Values.Append(entries.At(int(indices[0])))
+				}
+				indices = indices[1:]
+			}
+			if out.appendRange(b, Span{start, end}, Span{}); !yield(out) {
+				return
+			}
+		}
+	}
+}
+
+// Intern adds a value to the chunk's dictionary and returns its index. Readers assume that entries
+// differ, so a caller who cannot promise that sets mayRepeat, for the whole chunk.
+func (w *Writer) Intern(value []byte, mayRepeat bool) uint32 {
+	if mayRepeat {
+		return w.dictionary.Intern(value)
+	}
+	w.dictionary.Entries.Append(value)
+	return uint32(w.dictionary.Entries.Len() - 1)
+}
+
+// ExpectDictionary makes room for a dictionary of that many bytes, so that a large one is not moved
+// again and again as it grows.
+func (w *Writer) ExpectDictionary(size int) {
+	data := &w.dictionary.Entries.Data
+	*data = slices.Grow(*data, max(size-len(*data), 0))
+}
+
+// MaxDictionaryBytes is where other writers give up on a dictionary too.
+const MaxDictionaryBytes = 1 << 20
+
+// DictionaryPays reports whether enough of so many values repeat.
+func DictionaryPays(entries, values int) bool { return entries < values*3/4 }
 
 // WriteAll writes a whole chunk of values, with a dictionary if that pays. It changes the batch.
 func (w *Writer) WriteAll(all *Batch) error {
@@ -66,10 +152,7 @@ func (w *Writer) WriteAll(all *Batch) error {
 	for entries.End < len(all.Def) {
 		entries = Span{entries.End, min(entries.End+batchSize, len(all.Def))}
 		values = Span{values.End, values.End + Count(all.Def[entries.Start:entries.End], w.leaf.MaxDef)}
-		w.piece.Reset(w.leaf.Width())
-		w.piece.Indexed = all.Indexed
-		w.piece.appendRange(all, entries, values)
-		if err := w.Write(&w.piece); err != nil {
+		if err := w.write(all, entries, values); err != nil {
 			return err
 		}
 	}
@@ -79,13 +162,13 @@ func (w *Writer) WriteAll(all *Batch) error {
 // index fills in a batch's Indices, unless too few values repeat. It gives up early on ids and
 // measurements, where hashing would cost more than all the rest.
 func (w *Writer) index(all *Batch) bool {
-	count := all.Values.Len()
-	all.Indices = all.Indices[:0]
-	for i := range count {
-		all.Indices = append(all.Indices, w.Intern(all.Values.At(i), true))
-		if i == batchSize && w.dictionary.Len() > batchSize*31/32 || len(w.dictionary.Data) > maxDictionaryBytes {
+	count, entries := all.Values.Len(), &w.dictionary.Entries
+	all.Indices = resize(all.Indices, count)[:0]
+	for start := 0; start < count; start += batchSize {
+		all.Indices = w.dictionary.InternAll(all.Indices, &all.Values, Span{start, min(start+batchSize, count)})
+		if start == 0 && entries.Len() > batchSize*31/32 || len(entries.Data) > MaxDictionaryBytes {
 			return false
 		}
 	}
-	return w.dictionary.Len() < count*3/4
+	return DictionaryPays(entries.Len(), count)
 }

@@ -74,6 +74,13 @@ type Batch struct {
 	Values  Values
 }
 
+func (b *Batch) valueCount() int {
+	if b.Indexed {
+		return len(b.Indices)
+	}
+	return b.Values.Len()
+}
+
 // Count tells how many levels have the given value.
 func Count(levels []uint8, level uint8) int { return bytes.Count(levels, []byte{level}) }
 

@@ -29,16 +29,14 @@ type Writer struct {
 	emit        func(page []byte) error
 	chunk       format.Chunk
 	pending     Batch
-	dictionary  Values
-	known       []uint32 // a hash table of dictionary indices, plus one
-	piece       Batch
+	dictionary  Dictionary
 
 	plain, packed, other, page []byte
 }
 
 // Open starts a chunk. The page that emit gets is valid only during the call.
 func (w *Writer) Open(leaf *format.Node, compression Compression, emit func(page []byte) error) {
-	w.leaf, w.compression, w.emit, w.known, w.Encoding = leaf, compression, emit, w.known[:0], format.Plain
+	w.leaf, w.compression, w.emit, w.Encoding = leaf, compression, emit, format.Plain
 	w.chunk = format.Chunk{Codec: codecs[compression]}
 	w.chunk.Encodings.Add(format.RLE)
 	w.pending.Reset(leaf.Width())
@@ -47,19 +45,24 @@ func (w *Writer) Open(leaf *format.Node, compression Compression, emit func(page
 
 // Write adds a batch. Its indices are those that Intern returned.
 func (w *Writer) Write(b *Batch) error {
-	entries, values := Span{0, len(b.Def)}, Span{0, len(b.Indices) + b.Values.Len()}
-	if len(w.pending.Indices)+w.pending.Values.Len() == 0 {
+	return w.write(b, Span{0, len(b.Def)}, Span{0, b.valueCount()})
+}
+
+func (w *Writer) write(b *Batch, entries, values Span) error {
+	if w.pending.valueCount() == 0 {
 		w.pending.Indexed = b.Indexed
 	}
-	switched := b.Indexed != w.pending.Indexed && values.End > 0
+	switched := b.Indexed != w.pending.Indexed && values.End > values.Start
 	if !switched && w.fullness() > 0 && w.fullness() < longRowFactor && len(b.Rep) > 0 {
-		if entries.Start = bytes.IndexByte(b.Rep, 0); entries.Start < 0 {
-			entries.Start = entries.End
+		rest := entries // of the row in progress
+		if length := bytes.IndexByte(b.Rep[entries.Start:entries.End], 0); length >= 0 {
+			rest.End = rest.Start + length
 		}
-		values.Start = Count(b.Def[:entries.Start], w.leaf.MaxDef)
-		if w.pending.appendRange(b, Span{0, entries.Start}, Span{0, values.Start}); entries.Start == entries.End {
+		restValues := Span{values.Start, values.Start + Count(b.Def[rest.Start:rest.End], w.leaf.MaxDef)}
+		if w.pending.appendRange(b, rest, restValues); rest == entries {
 			return nil
 		}
+		entries.Start, values.Start = rest.End, restValues.End
 	}
 	if switched || w.fullness() > 0 {
 		if err := w.flush(); err != nil {
@@ -114,7 +117,7 @@ func (w *Writer) packIndices(header *format.PageHeader, levels int) {
 		w.plain = appendHybrid(append(w.plain[:levels], byte(width)), w.pending.Indices, uint(width))
 		w.offer(header, format.RLEDictionary)
 	}
-	width := max(bits.Len(uint(w.dictionary.Len()-1)), 1)
+	width := max(bits.Len(uint(w.dictionary.Entries.Len()-1)), 1)
 	offer(width)
 	// A deleted row shifts the bits that follow, which hides a repeating pattern from the codec.
 	// Whole bytes stay aligned.
@@ -151,19 +154,19 @@ func (w *Writer) finishPage(header format.PageHeader) []byte {
 // Finish emits the last data page and then the dictionary page, if the chunk's DictionarySize says
 // there is one. The chunk lacks its offset and statistics.
 func (w *Writer) Finish() (format.Chunk, error) {
-	if err := w.flush(); err != nil || w.dictionary.Len() == 0 {
+	if err := w.flush(); err != nil || w.dictionary.Entries.Len() == 0 {
 		return w.chunk, err
 	}
-	plain := w.dictionary.Data
+	plain := w.dictionary.Entries.Data
 	if w.leaf.Physical == format.Boolean {
-		plain = appendValues(nil, &w.dictionary, format.Boolean, format.Plain)
+		plain = appendValues(nil, &w.dictionary.Entries, format.Boolean, format.Plain)
 	}
 	w.packed = w.compression.compress(w.packed, plain)
 	page := w.finishPage(format.PageHeader{
-		Type: format.DictionaryPage, NumValues: int32(w.dictionary.Len()), UncompressedSize: int32(len(plain)),
+		Type: format.DictionaryPage, NumValues: int32(w.dictionary.Entries.Len()), UncompressedSize: int32(len(plain)),
 	})
 	if len(plain) > largePage { // too much to keep for the next chunk
-		w.dictionary, w.packed, w.page = Values{}, nil, nil
+		w.dictionary, w.packed, w.page = Dictionary{}, nil, nil
 	}
 	w.chunk.DictionarySize = int64(len(page))
 	return w.chunk, w.emit(page)

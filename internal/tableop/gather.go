@@ -1,4 +1,4 @@
-package parquetwrite
+package tableop
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
@@ -8,7 +8,8 @@ import (
 )
 
 // gather copies some rows, in the order given, of an array that has one of conform's types.
-// compute.Take would do, but it runs in a goroutine of its own, where a panic ends the process.
+// compute.Take would do, but it runs in a goroutine of its own, where a panic ends the process, and
+// its package takes 2 ms to initialise.
 func gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
 	kind, source, start := from.DataType(), from.Buffers(), from.Offset()
 	if kind.ID() == arrow.NULL || len(rows) == 0 {
@@ -66,7 +67,9 @@ func gatherBits(bits []byte, start int, rows []int32) *memory.Buffer {
 func gatherOffsets(from arrow.ArrayData, rows []int32) (offsets, moved []int32) {
 	offsets, moved = arrow.GetData[int32](from.Buffers()[1].Bytes())[from.Offset():], make([]int32, len(rows)+1)
 	for i, row := range rows {
-		moved[i+1] = moved[i] + offsets[row+1] - offsets[row]
+		if moved[i+1] = moved[i] + offsets[row+1] - offsets[row]; moved[i+1] < moved[i] {
+			panic("a few rows of a column take more than 2 GiB")
+		}
 	}
 	return offsets, moved
 }
