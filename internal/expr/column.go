@@ -80,6 +80,7 @@ func (n *node) isPadded() bool {
 type chunk struct {
 	batch        arrow.RecordBatch
 	start, count int
+	room         *int // for new strings, in bytes
 }
 
 func (c *column) load(part chunk) (*vector, error) {

@@ -18,12 +18,14 @@ type piece func(out []byte, t time.Time) []byte
 
 func dateFormat(at place, args []*node) *node {
 	var pieces []piece
-	for rest := constantText(args[1], "a pattern"); rest != ""; {
+	pattern := constantText(args[1], "a pattern")
+	for rest := pattern; rest != ""; {
 		var next piece
 		next, rest = nextPiece(args[1].place, rest)
 		pieces = append(pieces, next)
 	}
-	return operation(at, stringType, unary(func(micros int64) (string, error) {
+	size := func([]*vector, int) int { return len(pattern) }
+	return operation(at, stringType, withinRoom(size, unary(func(micros int64) (string, error) {
 		t := instant(micros)
 		if t.Year() < 1 || t.Year() > 9999 {
 			return "", errOverflow
@@ -33,7 +35,7 @@ func dateFormat(at place, args []*node) *node {
 			out = appendPiece(out, t)
 		}
 		return string(out), nil
-	}), timestamp(args[0]))
+	})), timestamp(args[0]))
 }
 
 func nextPiece(at place, pattern string) (_ piece, rest string) {

@@ -24,7 +24,8 @@ const (
 	maxLength     = 256 << 10
 	maxDepth      = 200
 	maxOperations = 10_000
-	maxGrowth     = 16 << 20 // bytes that one function may add to the strings of a chunk
+	maxStrings    = 256 << 20 // bytes of new strings that are held at once, and of a batch's results
+	maxFolded     = 4 << 10   // bytes of a new string that is kept as a constant
 )
 
 // chunkRows is how many rows are evaluated at a time, so that intermediate values stay in the
@@ -113,9 +114,6 @@ func compile(sql string, schema delta.Schema, finish func(*node) *node) (compile
 // Quote spells a column's name so that an expression can hold it.
 func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-// Type is the type of the expression's values.
-func (e *Expr) Type() delta.Type { return e.root.typ }
-
 // Columns lists the top-level columns that the expression reads, as the schema spells them.
 func (e *Expr) Columns() []string { return slices.Clone(e.columns) }
 
@@ -127,14 +125,20 @@ func (e *Expr) Eval(ctx context.Context, batch arrow.RecordBatch) (arrow.Array, 
 	defer builder.Release()
 	total := int(batch.NumRows())
 	builder.Reserve(total)
+	resultBytes := 0
 	for start := 0; start < total; start += chunkRows {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		part := chunk{batch, start, min(chunkRows, total-start)}
+		part := chunk{batch, start, min(chunkRows, total-start), new(maxStrings)}
 		result, err := e.root.eval(part, everyRow)
 		if err != nil {
 			return nil, err
+		}
+		for row := 0; row < part.count && isText(e.root.typ); row++ {
+			if resultBytes += len(result.text(row)); resultBytes > maxStrings {
+				return nil, &Error{e.root.place, errTooLong}
+			}
 		}
 		appendVector(builder, result, part.count)
 	}

@@ -128,7 +128,6 @@ func TestErrorsPointAtTheirCause(t *testing.T) {
 		{strings.Repeat("NOT ", 300) + "b", "nested more than", false},
 		{strings.Repeat("i + ", 300) + "1 = 1", "nested more than", false},
 		{strings.Repeat("(", 30) + "b" + strings.Repeat(" BETWEEN b AND b)", 30), "more than 10000 operations", false},
-		{strings.Repeat("replace(", 30) + "'a'" + strings.Repeat(", 'a', 'aaaaaaaa')", 30) + " = s", "too long", false},
 		{strings.Repeat(" ", maxLength) + "b", "longer than", false},
 	} {
 		_, err := CompileCondition(c.sql, nestedSchema(t))
@@ -161,6 +160,30 @@ func TestOnlyRowsThatAreReachedFail(t *testing.T) {
 		if _, _, err := evalAsText(t, sql, sampleSchema, batch); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", sql, err, want)
 		}
+	}
+}
+
+func TestStringsThatAnExpressionBuildsAreBounded(t *testing.T) {
+	batch := sampleBatch(sampleRows(rand.New(rand.NewPCG(2, 2)), chunkRows))
+	multiplied := func(times int) string {
+		return strings.Repeat("replace(", times) + "'a'" + strings.Repeat(", 'a', 'aaaaaaaa')", times)
+	}
+	long := "'" + strings.Repeat("-", 200<<10) + "'"
+	for _, sql := range []string{
+		multiplied(30) + " = s",
+		"least(" + strings.Repeat(multiplied(5)+", ", 50) + "s) = s", // each is small enough alone
+		"concat(s, " + long + ") = s",
+		"concat_ws(" + long + ", s, s) = s",
+		"date_format(ts, " + long + ") = s",
+		long,
+	} {
+		if _, _, err := evalAsText(t, sql, sampleSchema, batch); !errors.Is(err, errTooLong) {
+			t.Errorf("%.60s: got %v", sql, err)
+		}
+	}
+	// What one test has built is free again for the next.
+	if _, _, err := evalAsText(t, strings.Repeat("s = "+multiplied(5)+" OR ", 5)+"b", sampleSchema, batch); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -44,8 +44,8 @@ var functions = map[string]function{
 
 	"length":       {1, 1, length},
 	"octet_length": {1, 1, octetLength},
-	"lower":        {1, 1, textFunction(toLower)},
-	"upper":        {1, 1, textFunction(toUpper)},
+	"lower":        {1, 1, changingCase(toLower)},
+	"upper":        {1, 1, changingCase(toUpper)},
 	"trim":         {1, 1, trimming(strings.Trim)},
 	"ltrim":        {1, 1, trimming(strings.TrimLeft)},
 	"rtrim":        {1, 1, trimming(strings.TrimRight)},

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -30,7 +31,7 @@ func literal[T scalar](at place, t delta.Type, value T) *node {
 
 func null(at place, t delta.Type) *node { return &node{place: at, typ: t, constant: allNull} }
 
-// operation makes a node, or a constant if all its operands are.
+// operation makes a node, or a constant if all its operands are and the result is short.
 func operation(at place, t delta.Type, apply kernel, args ...*node) *node {
 	n := &node{place: at, typ: t, args: args, apply: apply, operations: 1}
 	var constants []*vector
@@ -42,11 +43,11 @@ func operation(at place, t delta.Type, apply kernel, args ...*node) *node {
 		}
 	}
 	if len(constants) == len(args) {
-		value, err := n.applyOnce(constants)
-		if err != nil {
+		if value, err := n.applyOnce(constants); err == nil {
+			return &node{place: at, typ: t, constant: value}
+		} else if !errors.Is(err, errTooLong) {
 			panic(err)
 		}
-		return &node{place: at, typ: t, constant: value}
 	}
 	if n.depth > maxDepth {
 		at.fail("the expression is nested more than %d deep", maxDepth)
@@ -78,6 +79,9 @@ func (n *node) eval(part chunk, needed func(row int) bool) (*vector, error) {
 	if n.column != nil {
 		return n.column.load(part)
 	}
+	if !isText(n.typ) { // then nothing holds the operands' strings afterwards
+		part.room = new(*part.room)
+	}
 	args := make([]*vector, len(n.args))
 	for i, arg := range n.args {
 		argNeeded := needed
@@ -89,12 +93,12 @@ func (n *node) eval(part chunk, needed func(row int) bool) (*vector, error) {
 			return nil, err
 		}
 	}
-	return n.run(&step{count: part.count, args: args, needed: needed})
+	return n.run(&step{count: part.count, args: args, needed: needed, room: part.room})
 }
 
 // applyOnce computes the operation on single values.
 func (n *node) applyOnce(args []*vector) (*vector, error) {
-	result, err := n.run(&step{count: 1, args: args, needed: everyRow})
+	result, err := n.run(&step{count: 1, args: args, needed: everyRow, room: new(maxFolded)})
 	if err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func evalAsText(t testing.TB, sql string, schema delta.Schema, batch arrow.Recor
 	if err != nil {
 		return delta.Type{}, nil, err
 	}
-	return typed.Type(), collect(0, result.Len(), func(i int) string {
+	return typed.root.typ, collect(0, result.Len(), func(i int) string {
 		if result.IsNull(i) {
 			return "NULL"
 		}

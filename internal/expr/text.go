@@ -27,12 +27,23 @@ func toLower(v string) string {
 	return cases.Lower(language.Und).String(v)
 }
 
-func textFunction(change func(string) string) builder {
-	return func(at place, args []*node) *node { return operation(at, stringType, total(change), text(args[0])) }
+func totalLength(args []*vector, row int) (bytes int) {
+	for _, arg := range args {
+		bytes += len(arg.text(row))
+	}
+	return bytes
+}
+
+func changingCase(change func(string) string) builder {
+	return func(at place, args []*node) *node {
+		return operation(at, stringType, withinRoom(totalLength, total(change)), text(args[0]))
+	}
 }
 
 func trimming(trim func(v, cutset string) string) builder {
-	return textFunction(func(v string) string { return trim(v, " ") })
+	return func(at place, args []*node) *node {
+		return operation(at, stringType, total(func(v string) string { return trim(v, " ") }), text(args[0]))
+	}
 }
 
 func textTest(test func(v, part string) bool) builder {
@@ -102,18 +113,16 @@ func instr(at place, args []*node) *node {
 
 func replace(at place, args []*node) *node {
 	args = append(args, literal(at, stringType, ""))
-	apply := func(s *step) *vector {
-		growth := 0
-		return ternary(func(v, old, with string) (string, error) {
-			if old == "" {
-				return v, nil
-			}
-			if growth += strings.Count(v, old) * (len(with) - len(old)); growth > maxGrowth {
-				return "", errTooLong
-			}
-			return strings.ReplaceAll(v, old, with), nil
-		})(s)
+	size := func(args []*vector, row int) int {
+		v, old, with := args[0].text(row), args[1].text(row), args[2].text(row)
+		return len(v) + strings.Count(v, old)*max(0, len(with)-len(old))
 	}
+	apply := withinRoom(size, ternary(func(v, old, with string) (string, error) {
+		if old == "" {
+			return v, nil
+		}
+		return strings.ReplaceAll(v, old, with), nil
+	}))
 	return operation(at, stringType, apply, text(args[0]), text(args[1]), text(args[2]))
 }
 
@@ -129,31 +138,29 @@ func joinTexts(args []*vector, row int, separator string) string {
 	parts := make([]string, 0, 8)
 	for _, arg := range args {
 		if !arg.null(row) {
-			parts = append(parts, arg.texts[row&arg.mask])
+			parts = append(parts, arg.text(row))
 		}
 	}
 	return strings.Join(parts, separator)
 }
 
 func concat(at place, args []*node) *node {
-	return operation(at, stringType, perRow(func(args []*vector) func(int) (string, error) {
+	return operation(at, stringType, withinRoom(totalLength, perRow(func(args []*vector) func(int) (string, error) {
 		return func(row int) (string, error) { return joinTexts(args, row, ""), nil }
-	}), texts(args)...)
+	})), texts(args)...)
 }
 
 // concatWithSeparator passes over nulls.
 func concatWithSeparator(at place, args []*node) *node {
 	separator := constantText(args[0], "a separator")
-	if len(separator)*len(args) > maxGrowth/chunkRows {
-		at.fail("%w", errTooLong)
-	}
-	return operation(at, stringType, func(s *step) *vector {
+	size := func(args []*vector, row int) int { return totalLength(args, row) + len(separator)*len(args) }
+	return operation(at, stringType, withinRoom(size, func(s *step) *vector {
 		result, joined := newVector[string](s.count)
 		for row := range joined {
 			joined[row] = joinTexts(s.args, row, separator)
 		}
 		return result
-	}, texts(args[1:])...)
+	}), texts(args[1:])...)
 }
 
 // like is LIKE or ILIKE, as the keyword says.
@@ -166,7 +173,7 @@ func like(keyword token, subject, pattern *node, escape string) *node {
 		keyword.fail("ESCAPE takes one character")
 	}
 	if keyword.is("ILIKE") {
-		lower := textFunction(toLower)
+		lower := changingCase(toLower)
 		subject, pattern = lower(subject.place, []*node{subject}), lower(pattern.place, []*node{pattern})
 	}
 	pieces, wildcards := splitPattern(pattern, []rune(escape)[0])

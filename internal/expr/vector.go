@@ -32,6 +32,8 @@ const eachRow = -1
 
 func (v *vector) null(row int) bool { return v.nulls != nil && v.nulls[row&v.mask] }
 
+func (v *vector) text(row int) string { return v.texts[row&v.mask] }
+
 // is reports whether a boolean is known to have a value.
 func (v *vector) is(row int, value bool) bool {
 	return !v.null(row) && v.ints[row&v.mask] == truth(value)
@@ -120,6 +122,7 @@ type step struct {
 	count  int
 	args   []*vector
 	needed func(row int) bool // false where AND, OR or CASE would not have come this far
+	room   *int               // for new strings, in bytes
 	err    error
 	errRow int
 }
@@ -204,6 +207,19 @@ func ternary[A, B, C, R scalar](f func(A, B, C) (R, error)) kernel {
 			return f(a[row&args[0].mask], b[row&args[1].mask], c[row&args[2].mask])
 		}
 	})
+}
+
+// withinRoom guards a kernel that builds strings, given about how many bytes a row's will have.
+func withinRoom(size func(args []*vector, row int) int, apply kernel) kernel {
+	return func(s *step) *vector {
+		for row := range s.count {
+			if *s.room -= size(s.args, row); *s.room < 0 {
+				s.err, s.errRow = errTooLong, row
+				return allNull
+			}
+		}
+		return apply(s)
+	}
 }
 
 func unchanged(s *step) *vector { return s.args[0] }
