@@ -31,13 +31,13 @@ func parseSources(byName map[string]string) ([]fusefs.Source, error) {
 }
 
 // checkSources fails unless every source can be listed, so that a mistake shows at once and not as EIO.
-func checkSources(ctx context.Context, stores *storage.Router, sources []fusefs.Source) error {
-	return parallel.Each(ctx, len(sources), sources, func(ctx context.Context, source fusefs.Source) error {
-		return checkSource(ctx, stores, source.Location)
+func (m *mount) checkSources(ctx context.Context) error {
+	return parallel.Each(ctx, len(m.roots), m.roots, func(ctx context.Context, source fusefs.Source) error {
+		return m.checkSource(ctx, source.Location)
 	})
 }
 
-func checkSource(ctx context.Context, stores *storage.Router, at storage.Location) error {
+func (m *mount) checkSource(ctx context.Context, at storage.Location) error {
 	if at.IsLocal() {
 		dir, err := os.OpenFile(at.Key, os.O_RDONLY|unix.O_DIRECTORY, 0)
 		if err != nil {
@@ -45,11 +45,16 @@ func checkSource(ctx context.Context, stores *storage.Router, at storage.Locatio
 		}
 		return dir.Close()
 	}
-	for _, err := range stores.List(ctx, at, "") {
+	for _, err := range m.stores.List(ctx, at, "") {
 		if err != nil {
 			return fmt.Errorf("cannot list the source (%w): check its URL and your credentials", err)
 		}
-		break
+		return nil
+	}
+	// A cloud cannot tell a misspelled folder from one that awaits its first table.
+	m.logger.Info("the source is empty", "source", at.String())
+	if m.daemon {
+		fmt.Fprintf(os.Stderr, "deltamount: %s is empty: check its spelling, unless you mean to start a table there\n", at)
 	}
 	return nil
 }

@@ -122,7 +122,7 @@ func (m *mount) wire(ctx context.Context, stateDir string) (err error) {
 	if err := m.connect(); err != nil {
 		return err
 	}
-	if err := checkSources(ctx, m.stores, m.roots); err != nil {
+	if err := m.checkSources(ctx); err != nil {
 		return err
 	}
 	if err := prepareMountPoint(m.mountPoint); err != nil {

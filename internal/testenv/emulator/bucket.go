@@ -15,7 +15,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/storage"
@@ -29,11 +28,11 @@ type Bucket struct {
 	// Direct goes around the proxy, to set the bucket up and to look into it.
 	Direct *storage.Router
 
-	server *Server
+	server *server
 }
 
-// NewBucket makes a bucket with a proxy of its own, which the caller closes.
-func (s *Server) NewBucket() (*Bucket, error) {
+// newBucket makes a bucket with a proxy of its own, which the caller closes.
+func (s *server) newBucket() (*Bucket, error) {
 	b := &Bucket{Scheme: s.scheme, Name: "b" + strings.ToLower(rand.Text()[:12]), server: s}
 	err := s.makeBucket(b.Name)
 	if err == nil {
@@ -57,13 +56,13 @@ func (b *Bucket) URL(key string) string { return b.Location(key).String() }
 // Entry configures the whole bucket.
 func (b *Bucket) Entry() storage.StoreConfig { return b.entryAt(b.Proxy.URL) }
 
-func (b *Bucket) entryAt(server string) storage.StoreConfig {
-	entry := storage.StoreConfig{Prefix: b.URL(""), Endpoint: server}
+func (b *Bucket) entryAt(url string) storage.StoreConfig {
+	entry := storage.StoreConfig{Prefix: b.URL(""), Endpoint: url}
 	switch b.Scheme {
 	case storage.S3:
 		entry.Region, entry.AccessKeyID, entry.SecretAccessKey = s3Region, S3KeyID, S3Secret
 	case storage.Azure:
-		entry.Endpoint, entry.Account, entry.AccountKey = server+"/"+AzureAccount, AzureAccount, AzureKey
+		entry.Endpoint, entry.Account, entry.AccountKey = url+"/"+AzureAccount, AzureAccount, azureKey
 	default:
 		entry.Anonymous = true
 	}
@@ -90,7 +89,7 @@ func (b *Bucket) RestrictedEntry(folder string) (storage.StoreConfig, error) {
 
 // SASToken gives every right to an Azure container for a day.
 func (b *Bucket) SASToken() (string, error) {
-	key, err := azblob.NewSharedKeyCredential(AzureAccount, AzureKey)
+	key, err := azblob.NewSharedKeyCredential(AzureAccount, azureKey)
 	if err != nil {
 		return "", err
 	}
@@ -127,7 +126,7 @@ func (b *Bucket) PeerOptions() map[string]string {
 	case storage.Azure:
 		return map[string]string{
 			"azure_storage_endpoint": b.Entry().Endpoint, "azure_storage_account_name": AzureAccount,
-			"azure_storage_account_key": AzureKey, "allow_http": "true",
+			"azure_storage_account_key": azureKey, "allow_http": "true",
 		}
 	}
 	return nil
@@ -140,15 +139,6 @@ func Config(buckets ...*Bucket) storage.Config {
 		config.Stores = append(config.Stores, b.Entry())
 	}
 	return config
-}
-
-// configText is the part of a config file that holds the stores of config.
-func configText(config storage.Config) string {
-	text, err := toml.Marshal(config)
-	if err != nil {
-		panic(err) // it holds only strings and booleans
-	}
-	return string(text)
 }
 
 const parallelCopies = 8

@@ -29,7 +29,7 @@ const (
 	S3KeyID      = "testkey"
 	S3Secret     = "testsecret123"
 	AzureAccount = "testaccount"
-	AzureKey     = "dGVzdC1rZXktb2YtdGhlLWVtdWxhdG9y"
+	azureKey     = "dGVzdC1rZXktb2YtdGhlLWVtdWxhdG9y"
 )
 
 const s3Region = "us-east-1"
@@ -39,17 +39,16 @@ var Clouds = []storage.Scheme{storage.S3, storage.GCS, storage.Azure}
 
 var programs = map[storage.Scheme]string{storage.S3: "peers/bin/minio", storage.Azure: "azurite/node_modules/.bin/azurite-blob"}
 
-// Server is one running emulator. It ends with this process at the latest.
-type Server struct {
+// server is one running emulator. It ends with this process at the latest.
+type server struct {
 	scheme     storage.Scheme
 	url        string
 	makeBucket func(name string) error
-	stop       func()
+	lifeline   io.Closer // the supervisor's standard input
 }
 
-// Start runs an emulator of its own. Tests use New, which shares them.
-func Start(scheme storage.Scheme) (*Server, error) {
-	s := &Server{scheme: scheme}
+func start(scheme storage.Scheme) (*server, error) {
+	s := &server{scheme: scheme}
 	if scheme == storage.GCS {
 		return s, s.startGCS()
 	}
@@ -62,15 +61,12 @@ func Start(scheme storage.Scheme) (*Server, error) {
 	return s, err
 }
 
-// Close stops the emulator and deletes what it holds.
-func (s *Server) Close() { s.stop() }
-
-func (s *Server) startGCS() error {
+func (s *server) startGCS() error {
 	fake, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", PublicHost: "127.0.0.1"})
 	if err != nil {
 		return err
 	}
-	s.url, s.stop = fake.URL(), fake.Stop
+	s.url = fake.URL()
 	s.makeBucket = func(name string) error {
 		fake.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: name})
 		return nil
@@ -81,7 +77,7 @@ func (s *Server) startGCS() error {
 // supervisor runs a server until its standard input closes, which happens however this process ends.
 const supervisor = `dir=$1; shift; "$@" >"$dir/log" 2>&1 & read -r _; kill -9 $!; wait; rm -rf "$dir"`
 
-func (s *Server) startProgram() error {
+func (s *server) startProgram() error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -104,29 +100,26 @@ func (s *Server) startProgram() error {
 		host, port, _ := net.SplitHostPort(address) // the listener gave it
 		command.Args = append(command.Args, "--blobHost", host, "--blobPort", port, "--inMemoryPersistence",
 			"--disableTelemetry", "--skipApiVersionCheck", "--silent")
-		command.Env = append(command.Env, "AZURITE_ACCOUNTS="+AzureAccount+":"+AzureKey)
+		command.Env = append(command.Env, "AZURITE_ACCOUNTS="+AzureAccount+":"+azureKey)
 		s.makeBucket = s.makeAzureContainer
 	}
-	lifeline, err := command.StdinPipe()
+	s.lifeline, err = command.StdinPipe()
 	if err == nil {
 		err = command.Start()
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
-	s.stop = func() {
-		lifeline.Close()
-		_ = command.Wait() // only reaps it
-	}
 	if err := s.awaitReady(); err != nil {
 		log, _ := os.ReadFile(filepath.Join(dir, "log")) // it may have written none
-		s.stop()
+		s.lifeline.Close()
+		_ = command.Wait() // only reaps it
 		return fmt.Errorf("%s did not start: %w\n%s", programs[s.scheme], err, log)
 	}
 	return nil
 }
 
-func (s *Server) awaitReady() (err error) {
+func (s *server) awaitReady() (err error) {
 	client := http.Client{Timeout: 10 * time.Second}
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		var response *http.Response
@@ -142,17 +135,17 @@ func (s *Server) awaitReady() (err error) {
 	return err
 }
 
-func (s *Server) awsConfig() aws.Config {
+func (s *server) awsConfig() aws.Config {
 	return aws.Config{Region: s3Region, BaseEndpoint: &s.url, Credentials: credentials.NewStaticCredentialsProvider(S3KeyID, S3Secret, "")}
 }
 
-func (s *Server) makeS3Bucket(name string) error {
+func (s *server) makeS3Bucket(name string) error {
 	client := s3.NewFromConfig(s.awsConfig(), func(o *s3.Options) { o.UsePathStyle = true })
 	_, err := client.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: &name})
 	return err
 }
 
-func (s *Server) makeAzureContainer(name string) error {
+func (s *server) makeAzureContainer(name string) error {
 	client, err := azblob.NewClientFromConnectionString(connectionString(s.url), nil)
 	if err == nil {
 		_, err = client.CreateContainer(context.Background(), name, nil)
@@ -160,6 +153,6 @@ func (s *Server) makeAzureContainer(name string) error {
 	return err
 }
 
-func connectionString(server string) string {
-	return fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=%s/%[1]s;", AzureAccount, AzureKey, server)
+func connectionString(url string) string {
+	return fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=%s/%[1]s;", AzureAccount, azureKey, url)
 }

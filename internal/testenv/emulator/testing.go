@@ -6,14 +6,16 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv"
 )
 
-var shared = func() map[storage.Scheme]func() (*Server, error) {
-	servers := map[storage.Scheme]func() (*Server, error){}
+var shared = func() map[storage.Scheme]func() (*server, error) {
+	servers := map[storage.Scheme]func() (*server, error){}
 	for _, scheme := range Clouds {
-		servers[scheme] = sync.OnceValues(func() (*Server, error) { return Start(scheme) })
+		servers[scheme] = sync.OnceValues(func() (*server, error) { return start(scheme) })
 	}
 	return servers
 }()
@@ -24,14 +26,10 @@ func New(t testing.TB, scheme storage.Scheme) *Bucket {
 	if program, ok := programs[scheme]; ok {
 		testenv.Peer(t, program)
 	}
-	server, err := shared[scheme]()
-	if err != nil {
-		t.Fatal(err)
-	}
-	bucket, err := server.NewBucket()
-	if err != nil {
-		t.Fatal(err)
-	}
+	running, err := shared[scheme]()
+	testenv.Check(t, err)
+	bucket, err := running.newBucket()
+	testenv.Check(t, err)
 	t.Cleanup(bucket.Proxy.Close)
 	return bucket
 }
@@ -50,8 +48,8 @@ func EachCloud(t *testing.T, test func(*testing.T, *Bucket)) {
 func ConfigFile(t testing.TB, config storage.Config) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "stores.toml")
-	if err := os.WriteFile(path, []byte(configText(config)), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	text, err := toml.Marshal(config)
+	testenv.Check(t, err)
+	testenv.Check(t, os.WriteFile(path, text, 0o600))
 	return path
 }
