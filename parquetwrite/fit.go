@@ -40,9 +40,6 @@ func (tx *Transaction) fit(in Input, footer *conform.Footer) (_ *fitted, err err
 		_, constant := f.constants[column]
 		return constant || containsFold(present, column)
 	}
-	if err := conform.CheckPandasIndex(footer.PandasMetadata(), supplied); err != nil && footer.NumRows() > 0 {
-		return nil, err
-	}
 	if f.fills, err = s.fills(supplied); err != nil {
 		return nil, err
 	}

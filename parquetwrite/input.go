@@ -38,7 +38,7 @@ func (in Input) use(work func(Input, *conform.Footer) error) error {
 			}
 			in.Data, in.Size = file, info.Size()
 		}
-		footer, err := conform.ReadFooter(in.Data, in.Size)
+		footer, err := conform.ReadIncomingFooter(in.Data, in.Size)
 		if err != nil {
 			return err
 		}

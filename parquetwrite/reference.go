@@ -105,6 +105,9 @@ func (f *fitted) refer(ctx context.Context, reference Reference) error {
 // checkReadableInPlace fails if readers, who get the file's own bytes, would not see its rows.
 func (f *fitted) checkReadableInPlace() error {
 	s := f.tx.shape
+	if name := f.footer.UnstoredColumn(); name != "" {
+		return refuse(copyInstead, "pandas kept its index %q only as a range in the metadata, not as a column", name)
+	}
 	if len(f.fills) > 0 {
 		return refuse(copyInstead, "it lacks the column %q, which the table computes", f.fills[0].column)
 	}

@@ -31,6 +31,7 @@ type Footer struct {
 	size   int64
 	length int64 // of the footer itself
 	rows   int64
+	index  *rangeIndex // the values of the last leaf, if its chunks have no bytes
 }
 
 // Chunk is where one column of one row group is stored.

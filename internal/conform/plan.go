@@ -79,7 +79,7 @@ func (l *leaf) cannotHold(from *format.Node, value []byte) error {
 
 // keeps reports whether a stored chunk serves as it is, deletions aside.
 func (l *leaf) keeps(chunk *format.Chunk) bool {
-	return !l.borrowed && l.convert == nil && l.levels.isIdentity() && isWidelyRead(chunk, l.source.Physical)
+	return chunk.Size > 0 && !l.borrowed && l.convert == nil && l.levels.isIdentity() && isWidelyRead(chunk, l.source.Physical)
 }
 
 // isWidelyRead is false for what DuckDB or polars cannot decode.
@@ -117,7 +117,7 @@ func (f *Footer) misleads(entry format.KeyValue) bool {
 	case sparkSchemaKey: // pyarrow copies it from the file that it read, whatever became of the columns
 		return !f.isFromJava()
 	default:
-		return entry.Key == "pandas" || entry.Key == "geo"
+		return entry.Key == PandasKey || entry.Key == "geo"
 	}
 }
 

@@ -10,12 +10,14 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/conform/format"
 )
 
 // stream reads one stored chunk as batches of the result's leaf: deleted rows gone, levels mapped,
 // values converted. It is reused from chunk to chunk.
 type stream struct {
 	reader  column.Reader
+	counter *counter // in place of the reader, for a chunk that has no bytes
 	leaf    *leaf
 	group   int
 	deleted roaring64.IntPeekable64 // nil if the row group lost no rows
@@ -41,13 +43,25 @@ func (s *stream) open(p *Plan, file io.ReaderAt, l *leaf, group rowGroup) {
 		s.deleted = p.target.Deleted.Iterator()
 		s.deleted.AdvanceIfNeeded(uint64(group.firstRow))
 	}
-	s.reader.Open(file, l.source, &group.Chunks[l.source.First], group.NumRows)
+	chunk := &group.Chunks[l.source.First]
+	if s.counter = nil; chunk.Size == 0 {
+		index := p.footer.index
+		s.counter, s.reader.Encoding = &counter{value: index.Start + group.firstRow*index.Step, step: index.Step, left: group.NumRows}, format.Plain
+	}
+	s.reader.Open(file, l.source, chunk, group.NumRows)
+}
+
+func (s *stream) read(ctx context.Context) (*column.Batch, error) {
+	if s.counter != nil && ctx.Err() == nil {
+		return s.counter.next(), nil
+	}
+	return s.reader.Next(ctx)
 }
 
 // next returns nil at the end. The batch's Values are the ones to look at: if it is Indexed, they
 // are the dictionary entries that s.fresh names.
 func (s *stream) next(ctx context.Context) (*column.Batch, error) {
-	batch, err := s.reader.Next(ctx)
+	batch, err := s.read(ctx)
 	if failed, ok := errors.AsType[column.ReadError](err); ok {
 		return nil, failed.Err
 	}

@@ -74,15 +74,13 @@ func writeParquet(ctx context.Context, given *arrow.Schema, rows batches, out io
 	if err != nil {
 		return err
 	}
-	pandas, _ := given.Metadata().GetValue("pandas")
-	if err := conform.CheckPandasIndex([]byte(pandas), func(name string) bool { return delta.Schema(schema).Index(name) >= 0 }); err != nil {
-		return err
-	}
 	canonical, buffered := conform.ArrowSchema(schema), bufio.NewWriterSize(out, 1<<20)
 	writer, err := conform.NewWriter(buffered, schema, delta.MappingNone, codec)
 	if err != nil {
 		return err
 	}
+	pandas, _ := given.Metadata().GetValue(conform.PandasKey)
+	writer.KeepPandasIndex([]byte(pandas))
 	for batch, err := range rows {
 		for start := int64(0); err == nil && start < batch.NumRows(); start += sliceRows {
 			var part arrow.RecordBatch

@@ -23,6 +23,8 @@ type File struct {
 	RowGroups []RowGroup
 	KeyValues []KeyValue
 	CreatedBy string
+	// IndexesEnd is where the last page index or bloom filter ends, of those that have a length.
+	IndexesEnd int64
 }
 
 // KeyValue is an entry of a footer's free-form metadata.
@@ -84,7 +86,7 @@ func DecodeFile(data []byte) (*File, error) {
 		case 4:
 			width := 0
 			for element := range f.elements {
-				group := decodeRowGroup(element, width)
+				group := decodeRowGroup(element, width, file)
 				file.RowGroups, width = append(file.RowGroups, group), len(group.Chunks)
 			}
 		case 5:
@@ -172,14 +174,14 @@ func (s fieldSet) require(in field, ids fieldSet) {
 	}
 }
 
-func decodeRowGroup(element field, expectedChunks int) RowGroup {
+func decodeRowGroup(element field, expectedChunks int, file *File) RowGroup {
 	group := RowGroup{Chunks: make([]Chunk, 0, expectedChunks)}
 	var seen fieldSet
 	for f := range element.members {
 		switch seen.add(f); f.id {
 		case 1:
 			for column := range f.elements {
-				group.Chunks = append(group.Chunks, decodeChunk(column))
+				group.Chunks = append(group.Chunks, decodeChunk(column, file))
 			}
 		case 3:
 			group.NumRows = f.int()
@@ -191,7 +193,8 @@ func decodeRowGroup(element field, expectedChunks int) RowGroup {
 	return group
 }
 
-func decodeChunk(column field) (chunk Chunk) {
+func decodeChunk(column field, file *File) (chunk Chunk) {
+	var offsetIndexEnd, columnIndexEnd int64 // each an offset plus a length
 	var seen fieldSet
 	for f := range column.members {
 		switch seen.add(f); f.id {
@@ -200,7 +203,11 @@ func decodeChunk(column field) (chunk Chunk) {
 				f.fail(errors.New("a column is stored in another file"))
 			}
 		case 3:
-			chunk = decodeChunkMetadata(f)
+			chunk = decodeChunkMetadata(f, file)
+		case 4, 5:
+			offsetIndexEnd += f.int()
+		case 6, 7:
+			columnIndexEnd += f.int()
 		case 8, 9:
 			f.fail(ErrEncrypted)
 		default:
@@ -208,12 +215,13 @@ func decodeChunk(column field) (chunk Chunk) {
 		}
 	}
 	seen.require(column, 1<<3)
+	file.IndexesEnd = max(file.IndexesEnd, offsetIndexEnd, columnIndexEnd)
 	return chunk
 }
 
-func decodeChunkMetadata(metadata field) Chunk {
+func decodeChunkMetadata(metadata field, file *File) Chunk {
 	chunk := Chunk{Stats: Stats{Nulls: -1}}
-	var dictionary int64
+	var dictionary, bloomEnd int64
 	var seen fieldSet
 	for f := range metadata.members {
 		switch seen.add(f); f.id {
@@ -237,11 +245,14 @@ func decodeChunkMetadata(metadata field) Chunk {
 			dictionary = f.int()
 		case 12:
 			chunk.Stats = decodeStats(f)
+		case 14, 15:
+			bloomEnd += f.int()
 		default:
 			f.skip()
 		}
 	}
 	seen.require(metadata, 1<<1|1<<2|1<<4|1<<5|1<<6|1<<7|1<<9)
+	file.IndexesEnd = max(file.IndexesEnd, bloomEnd)
 	if dictionary > 0 && dictionary < chunk.Offset { // some writers put 0 for none
 		chunk.Offset, chunk.DictionarySize = dictionary, chunk.Offset-dictionary
 	}
