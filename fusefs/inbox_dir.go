@@ -35,7 +35,7 @@ func (n *inboxNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 	if err != nil {
 		return nil, n.errno(err)
 	}
-	entry, err := n.inbox.Stat(p)
+	entry, err := n.inbox.Lookup(p, func() inbox.Caller { return callerOf(ctx) })
 	if err != nil {
 		return nil, n.errno(err)
 	}

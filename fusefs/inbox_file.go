@@ -1,12 +1,7 @@
 package fusefs
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"os"
-	"os/user"
-	"strconv"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -66,7 +61,7 @@ func (h *inboxHandle) Allocate(_ context.Context, offset, length uint64, mode ui
 }
 
 func (h *inboxHandle) Flush(ctx context.Context) syscall.Errno {
-	return h.errno(h.file.Flush(func() uint32 { return callerOf(ctx).Process }))
+	return h.errno(h.file.Flush(callerOf(ctx)))
 }
 
 func (h *inboxHandle) Release(context.Context) syscall.Errno {
@@ -76,14 +71,5 @@ func (h *inboxHandle) Release(context.Context) syscall.Errno {
 
 func callerOf(ctx context.Context) inbox.Caller {
 	request, _ := fuse.FromContext(ctx) // every request has one
-	caller := inbox.Caller{Process: request.Pid, User: strconv.FormatUint(uint64(request.Uid), 10)}
-	if account, err := user.LookupId(caller.User); err == nil {
-		caller.User = account.Username
-	}
-	// The kernel names the thread. If its process is hidden from us, the thread has to do.
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", request.Pid))
-	if _, rest, ok := bytes.Cut(status, []byte("\nTgid:")); ok {
-		_, _ = fmt.Fscan(bytes.NewReader(rest), &caller.Process)
-	}
-	return caller
+	return inbox.CallerOf(request.Pid, request.Uid)
 }

@@ -176,36 +176,6 @@ func TestRejectedFilesCanBeMovedBack(t *testing.T) {
 	}
 }
 
-// The steps are those of Hadoop's committer, which Spark uses.
-func TestSuccessCommitsAJobAsOneVersion(t *testing.T) {
-	t.Parallel()
-	table := newDropTable(t)
-	runTasks := func(contents ...[]byte) {
-		for i, content := range contents {
-			table.mustShell(`mkdir -p drop/out/_temporary/0/task; cd drop/out; cp "$1" "_temporary/0/task/$2"; echo crc > "_temporary/0/task/.$2.crc"
-				mv "_temporary/0/task/$2" "_temporary/0/task/.$2.crc" .`, savedFile(t, "part", content), fmt.Sprintf("part-%d-%d", i, time.Now().UnixNano()))
-		}
-		table.mustShell(`rm -r drop/out/_temporary`)
-	}
-	runTasks(idFile(t, 1), idFile(t, 2))
-	table.wantNames("rejected")
-	table.want(0, 0)
-	harness.Check(t, table.try("drop/out/_SUCCESS", nil))
-	table.want(1, 0, 1, 2)
-
-	runTasks(idFile(t, 3), misfitFile(t))
-	wantErrno(t, "_SUCCESS of a job that does not fit", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
-	runTasks(idFile(t, 4))
-	table.daemon.Restart()
-	wantErrno(t, "_SUCCESS after its files were rejected", table.try("drop/out/_SUCCESS", nil), syscall.EBADMSG)
-	if names := harness.Names(t, table.path("rejected/out")); len(names) != 6 {
-		t.Errorf("rejected/out holds %q, want three files with reasons", names)
-	}
-	runTasks(idFile(t, 5))
-	harness.Check(t, table.try("drop/out/_SUCCESS", nil))
-	table.want(2, 0, 1, 2, 5)
-}
-
 func TestFirstDropCreatesATable(t *testing.T) {
 	t.Parallel()
 	table := dropTable{t, harness.Mount(t, t.TempDir()), "team/new"}
@@ -226,9 +196,7 @@ func TestFirstDropCreatesATable(t *testing.T) {
 func TestMountsShareAStateDirectory(t *testing.T) {
 	t.Parallel()
 	first := newDropTable(t)
-	second := dropTable{t, harness.NewDaemon(t, first.daemon.Source), "t"}
-	second.daemon.StateDir = first.daemon.StateDir
-	second.daemon.Start()
+	second := first.anotherMount()
 
 	open, err := os.Create(first.path("drop/open"))
 	harness.Check(t, err)
@@ -286,4 +254,20 @@ func TestFullSpoolDiskIsENOSPC(t *testing.T) {
 	harness.Check(t, os.Remove(disk+"/filler"))
 	harness.Check(t, table.move("drop/.a", "drop/a"))
 	table.want(1, 0, 1)
+}
+
+func TestDropToATableThatCannotBeWrittenNamesTheCause(t *testing.T) {
+	t.Parallel()
+	lake := harness.OpenTempDir(t)
+	writeIDTable(t, lake+"/t", nil)
+	daemon := harness.NewDaemon(t, lake)
+	daemon.Sandbox = harness.NewUnprivileged(t)
+	daemon.Start()
+	source := lake + "/a"
+	harness.Check(t, os.WriteFile(source, idFile(t, 1), 0o644))
+	outcome := harness.Run(t, daemon.Sandbox.Command("env", "LC_ALL=C", "cp", source, daemon.Path("t/drop")))
+	if !strings.Contains(outcome.Stderr, "Permission denied") {
+		t.Errorf("cp ended with %+v", outcome)
+	}
+	testenv.Output(t, daemon.Sandbox.Command("cmp", source, daemon.Path("t/rejected/a")))
 }

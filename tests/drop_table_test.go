@@ -29,6 +29,15 @@ func newDropTable(t *testing.T) dropTable {
 	return dropTable{t, harness.Mount(t, lake), "t"}
 }
 
+// anotherMount is the same table through a new daemon with the same state directory.
+func (d dropTable) anotherMount() dropTable {
+	d.t.Helper()
+	daemon := harness.NewDaemon(d.t, d.daemon.Source)
+	daemon.StateDir = d.daemon.StateDir
+	daemon.Start()
+	return dropTable{d.t, daemon, d.name}
+}
+
 func writeIDTable(t *testing.T, path string, configuration map[string]string) {
 	t.Helper()
 	harness.WriteDelta(t, harness.DeltaWrite{Path: path, SQL: "SELECT 0::BIGINT AS id", Configuration: configuration})

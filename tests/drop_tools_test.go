@@ -158,43 +158,6 @@ func TestSecondRunsDoubleNothing(t *testing.T) {
 	table.want(3, 0, 1, 2, 3)
 }
 
-func TestFilesByDuckDBInOtherHands(t *testing.T) {
-	t.Parallel()
-	table, source := newDropTable(t), filepath.Join(t.TempDir(), "a")
-	harness.MustCall[struct{}](t, "drops.write", map[string]string{"tool": "duckdb", "sql": "SELECT 1::BIGINT AS id", "path": source})
-	table.mustShell(`rsync --inplace "$1" drop/; cp -p "$1" drop/; rsync "$1" drop/; mkdir ../files`, source)
-	table.want(1, 0, 1)
-
-	// One of pyarrow's writes ends with the footer of the file that it holds.
-	files := dropTable{t, table.daemon, "files"}
-	harness.MustCall[struct{}](t, "drops.write_as_value", map[string]string{"source": source, "target": files.path("drop/a")})
-	if version := files.receipt("drop/a"); version != "0" {
-		t.Errorf("the receipt names version %q", version)
-	}
-}
-
-func TestPandasIndexIsNeverLost(t *testing.T) {
-	t.Parallel()
-	table := newDropTable(t)
-	write := func(target string, ids ...int) error {
-		_, err := harness.Call[struct{}](t, "drops.write_indexed", peerArgs{"ids": ids, "target": target})
-		return err
-	}
-	table.daemon.Flags = []string{"--merge-schema"}
-	table.daemon.Restart()
-	if write(table.path("drop/a"), 1, 2, 3) == nil { // pandas stores these as a range
-		t.Error("rows were dropped without their ids")
-	}
-	table.wantReason("a", "reset_index")
-	feather := filepath.Join(t.TempDir(), "a.feather")
-	harness.Check(t, write(feather, 1, 2, 3))
-	if outcome := harness.Run(t, harness.Deltamount(t, "write", table.source(), feather, "--merge-schema")); !strings.Contains(outcome.Stderr, "reset_index") {
-		t.Errorf("writing the same frame as Feather: %+v", outcome)
-	}
-	harness.Check(t, write(table.path("drop/a"), 1, 2, 4))
-	table.want(1, 0, 1, 2, 4)
-}
-
 func TestCopiesOfBadFilesFailAndAreKept(t *testing.T) {
 	t.Parallel()
 	table, whole := newDropTable(t), idFile(t, 1, 2, 3)

@@ -103,7 +103,11 @@ func (f *faultyTable) dropDuring(failure emulator.Failure, times int) {
 	f.bucket.Proxy.Inject(emulator.Fault{Failure: failure, Times: times, Match: emulator.Request.IsCommit})
 	err := drop()
 	f.bucket.Proxy.Heal()
-	if err != nil && (times > 0 || !errors.Is(err, syscall.EIO)) {
+	want := syscall.EIO
+	if failure == emulator.Deny || failure == emulator.Expire {
+		want = syscall.EACCES
+	}
+	if err != nil && (times > 0 || !errors.Is(err, want)) {
 		f.t.Errorf("a drop under %s gave %v", failure, err)
 	}
 	if err != nil {

@@ -32,7 +32,7 @@ type batch struct {
 	Since   *int64 `json:"since,omitempty"`   // no version before it is tried; nil until any may be
 	Version *int64 `json:"version,omitempty"` // set once the writer has been told of success
 
-	user                string
+	by                  Caller
 	byDuckDB, bySuccess bool
 	attempted           bool // a log entry may have been sent
 }
@@ -106,7 +106,7 @@ func (s *section) commit(batch *batch) error {
 
 // write adds to the table the files that are not retries.
 func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, error) {
-	write := parquetwrite.Write{ID: rand.Text()[:commitIDLength], User: batch.user}
+	write := parquetwrite.Write{ID: rand.Text()[:commitIDLength], User: batch.by.userName()}
 	if batch.To.Area() == Overwrite {
 		write.Mode = parquetwrite.Overwrite
 	}

@@ -131,15 +131,13 @@ func (d *draft) write(data []byte, offset int64) error {
 		_, err := d.file.WriteAt(data, offset)
 		return err
 	})
-	if err != nil || !d.path.visible() {
+	if err != nil || !d.path.visible() || offset >= int64(len(magic)) {
 		return err
 	}
-	if offset < int64(len(magic)) {
-		if err := d.checkStart(); err != nil {
-			return d.refuse(err)
-		}
+	if err := d.checkStart(); err != nil {
+		return d.refuse(err)
 	}
-	return d.checkIfFinished()
+	return nil
 }
 
 func (d *draft) resize(size int64) error {
@@ -194,16 +192,19 @@ func readFooter(file *os.File, size int64) (*conform.Footer, error) {
 }
 
 // checkIfFinished fails the write that completes a file that cannot be committed.
-func (d *draft) checkIfFinished() error {
+func (d *draft) checkIfFinished(by *Handle) error {
+	if !d.path.visible() {
+		return nil
+	}
 	end := make([]byte, len(magic))
 	if _, err := d.file.ReadAt(end, d.size-int64(len(end))); err != nil || !bytes.Equal(end, magic) {
 		return nil
 	}
 	footer, err := d.footer()
-	if err != nil {
+	if err != nil || !footer.IsTight() {
 		return nil // more may follow
 	}
-	if strings.HasPrefix(footer.CreatedBy(), "DuckDB") {
+	if strings.HasPrefix(footer.CreatedBy(), "DuckDB") && !by.redirected {
 		// DuckDB ignores close, so this is the last answer that it hears. Success must mean committed.
 		return d.commit(true)
 	}
@@ -223,7 +224,7 @@ func (d *draft) checkIfFinished() error {
 func (d *draft) commit(byDuckDB bool) error {
 	p := d.path
 	err := d.b.inSection(d, func(s *section) error {
-		return s.commit(&batch{From: p, To: p, Files: []*parcel{{From: p, To: p}}, user: d.writer().User, byDuckDB: byDuckDB})
+		return s.commit(&batch{From: p, To: p, Files: []*parcel{{From: p, To: p}}, by: d.writer(), byDuckDB: byDuckDB})
 	}, p)
 	if err != nil && d.failure == 0 {
 		return d.refuse(err)

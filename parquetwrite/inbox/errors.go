@@ -3,6 +3,7 @@ package inbox
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"syscall"
 	"time"
 
@@ -40,7 +41,10 @@ func failure(err error) *Error {
 	if errors.Is(err, parquetwrite.ErrConflict) {
 		return &Error{syscall.EBUSY, err}
 	}
-	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.ENAMETOOLONG} {
+	if errors.Is(err, fs.ErrPermission) {
+		return &Error{syscall.EACCES, err}
+	}
+	for _, errno := range []syscall.Errno{syscall.EROFS, syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.ENAMETOOLONG} {
 		if errors.Is(err, errno) {
 			return &Error{errno, err}
 		}

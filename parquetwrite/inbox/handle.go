@@ -20,6 +20,8 @@ type Handle struct {
 	// These are guarded by the draft's lock.
 	wrote     bool // bytes that are not committed yet
 	overtaken bool // its program has begun the file again through another handle
+	// Its opener has closed a duplicate while the file was empty, as a shell does and DuckDB does not.
+	redirected bool
 }
 
 // Open honours the access mode, O_CREAT, O_EXCL and O_TRUNC.
@@ -55,10 +57,12 @@ func (s *section) open(h *Handle, p Path, flags int) error {
 	} else if err == nil && flags&os.O_EXCL != 0 {
 		return syscall.EEXIST
 	}
-	if err := s.b.undoRemoval(p, flags, h.opener); err != nil {
-		return err
+	if isNew {
+		if err := s.undoRemoval(p, h.opener, flags); err != nil {
+			return err
+		}
 	}
-	delete(s.b.failures, p)
+	s.b.recent.noteOutcome(p, h.opener, nil)
 	d := s.draft(p)
 	if d != nil && d.failure != 0 {
 		s.b.forget(d) // it is about to be released, and must not fail the next writer
@@ -133,7 +137,7 @@ func (h *Handle) edit(isRival func(*Handle) bool, change func(*draft) error) (er
 	d.mu.Lock()
 	p := d.path
 	d.mu.Unlock()
-	defer func() { d.b.noteFailure(p, h.opener, err) }()
+	defer func() { d.b.recent.noteOutcome(p, h.opener, err) }()
 	return whileBusy(p, func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -161,7 +165,7 @@ func (h *Handle) failure() syscall.Errno {
 func (h *Handle) isOtherWriter(other *Handle) bool { return other.wrote && other != h }
 
 func (h *Handle) isOtherProgram(other *Handle) bool {
-	return other.wrote && other.opener.Process != h.opener.Process
+	return other.wrote && !other.opener.mayBe(h.opener)
 }
 
 func errReceipt(p Path) error {
@@ -175,7 +179,10 @@ func (h *Handle) WriteAt(data []byte, offset int64) error {
 			return errReceipt(d.path)
 		}
 		h.wrote = true
-		return d.write(data, offset)
+		if err := d.write(data, offset); err != nil {
+			return err
+		}
+		return d.checkIfFinished(h)
 	})
 }
 
@@ -251,8 +258,8 @@ func (d *draft) sync() error {
 }
 
 // Flush is one close of a descriptor, of which a handle may see many, also from its opener's children.
-// It commits a finished, visible file. The caller's process is asked for only if it matters.
-func (h *Handle) Flush(process func() uint32) (err error) {
+// It commits a finished, visible file.
+func (h *Handle) Flush(closer Caller) (err error) {
 	d := h.draft
 	if d == nil {
 		return nil
@@ -260,7 +267,8 @@ func (h *Handle) Flush(process func() uint32) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.path
-	defer func() { d.b.noteFailure(p, h.opener, err) }()
+	defer func() { d.b.recent.noteOutcome(p, h.opener, err) }()
+	h.redirected = h.redirected || d.size == 0 && closer.is(h.opener)
 	switch {
 	case h.failure() != 0:
 		return h.failure()
@@ -279,7 +287,7 @@ func (h *Handle) Flush(process func() uint32) (err error) {
 	if unfinished == nil {
 		return d.commit(false)
 	}
-	if !h.wrote || process() != h.opener.Process {
+	if !h.wrote || !closer.mayBe(h.opener) {
 		return nil
 	}
 	d.told = true

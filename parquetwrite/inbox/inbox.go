@@ -30,17 +30,10 @@ type Inbox struct {
 	receiptsChecked atomic.Pointer[time.Time]
 	reached         atomic.Int64 // the newest version that the table is known to have had
 	expected        atomic.Pointer[expectedRelease]
+	recent          recentCalls
 
-	mu       sync.Mutex // see section
-	drafts   map[Path]*draft
-	failures map[Path]failedWrite
-	removals []removal // the last of each of a few programs
-}
-
-// Caller is who makes a request.
-type Caller struct {
-	Process uint32 // the same for all threads of a program
-	User    string
+	mu     sync.Mutex // see section
+	drafts map[Path]*draft
 }
 
 // Entry describes a file or a directory.
@@ -82,6 +75,15 @@ func (b *Inbox) Stat(p Path) (Entry, error) {
 	return entry, outcome(err)
 }
 
+// Lookup is Stat for a name that the kernel is resolving for a program.
+func (b *Inbox) Lookup(p Path, caller func() Caller) (Entry, error) {
+	entry, err := b.Stat(p)
+	if absent(err) {
+		b.recent.noteLookup(p, caller)
+	}
+	return entry, err
+}
+
 // settleName ends the doubt about a visible file that nobody here is writing, since programs take a
 // name for a commit: cp -n would skip the file, and DuckDB would repeat it under another name.
 func (b *Inbox) settleName(p Path) (mayHaveChanged bool) {
@@ -117,7 +119,7 @@ func (b *Inbox) List(dir Path) ([]Child, error) {
 	b.recoverOnce()
 	b.awaitRelease()
 	if dir == Rejected {
-		b.tidy(false)
+		b.tidy()
 	} else if dir.Area() == Drop {
 		b.expireReceiptsLazily(0)
 	}
@@ -192,8 +194,8 @@ func (b *Inbox) Remove(p Path, caller Caller) error {
 		if err == nil {
 			err = s.checkReplaceable(p, entry)
 		}
-		if err == nil && p.Area() == Drop && !b.takeFailure(p, caller) {
-			b.noteRemoval(p, entry, caller)
+		if err == nil && p.Area() == Drop && !b.recent.takeFailure(p, caller) {
+			b.noteRemoval(p, entry, caller, false)
 			err = os.RemoveAll(b.receiptOnDisk(p))
 		}
 		if err == nil {

@@ -53,7 +53,7 @@ func (f *fixture) create(p Path, process uint32) *Handle {
 	return h
 }
 
-func closeAs(h *Handle, process uint32) error { return h.Flush(func() uint32 { return process }) }
+func closeAs(h *Handle, process uint32) error { return h.Flush(Caller{Process: process}) }
 
 func (f *fixture) try(p Path, content []byte) error {
 	h := f.create(p, 1)

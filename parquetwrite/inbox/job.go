@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"regexp"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -14,14 +16,39 @@ import (
 type job struct {
 	Dir   Path   `json:"dir"`
 	Files []Path `json:"files,omitempty"`
+	// Mounts are those that the files came through. If one ends, its writer has failed or missed a file.
+	Mounts []int64 `json:"mounts,omitempty"`
 	// Expired says that files were rejected for want of _SUCCESS, which must then fail if it comes.
 	Expired bool `json:"expired,omitempty"`
 }
 
 var (
 	errNoSuccess  = errors.New("it was moved out of _temporary, but no _SUCCESS followed, so its job may be incomplete")
-	errJobExpired = errors.New("earlier files of this job were rejected before its _SUCCESS came; run the job again")
+	errJobExpired = errors.New("earlier files of this job were given up, because their mount ended or its _SUCCESS was late; run the job again")
+	errJobsMixed  = errors.New("files of two jobs were waiting for one _SUCCESS, so one job was killed or both ran at once; run the job again")
 )
+
+// sparkPart captures the id that Spark puts in the name of every file of one job.
+var sparkPart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^part-\d+-([0-9a-f-]{36})`) })
+
+func (b *Inbox) isOrphan(j job) bool { return slices.ContainsFunc(j.Mounts, b.state.mounts.hasEnded) }
+
+// checkOneJob fails unless the files are all of one job, and the whole of it.
+func (b *Inbox) checkOneJob(j job, files []*parcel) error {
+	if j.Expired || b.isOrphan(j) && len(files) > 0 {
+		return errJobExpired
+	}
+	ids := map[string]bool{}
+	for _, file := range files {
+		if match := sparkPart().FindStringSubmatch(file.To.name()); match != nil {
+			ids[match[1]] = true
+		}
+	}
+	if len(ids) > 1 {
+		return errJobsMixed
+	}
+	return nil
+}
 
 func jobRecord(dir Path) Path { return jobsDir.Join(digest([]byte(dir))) }
 
@@ -30,7 +57,7 @@ func (b *Inbox) readJob(record Path) (whole job, err error) {
 	for line := range bytes.Lines(text) {
 		var part job
 		if json.Unmarshal(line, &part) == nil { // a line that was cut short is of a move that failed
-			whole = job{part.Dir, append(whole.Files, part.Files...), whole.Expired || part.Expired}
+			whole = job{part.Dir, append(whole.Files, part.Files...), slices.Compact(append(whole.Mounts, part.Mounts...)), whole.Expired || part.Expired}
 		}
 	}
 	slices.Sort(whole.Files)
@@ -53,7 +80,7 @@ func (b *Inbox) appendToJob(part job) error {
 
 // holdForJob makes a move out of _temporary.
 func (s *section) holdForJob(dir Path, move *batch) error {
-	part := job{Dir: dir}
+	part := job{Dir: dir, Mounts: []int64{s.b.state.mounts.id}}
 	for _, file := range move.Files {
 		if s.draft(file.From) != nil {
 			return errBusy
@@ -91,11 +118,11 @@ func (d *draft) finishJob() error {
 		if err := unlessAbsent(os.Remove(b.onDisk(jobRecord(dir)))); err != nil {
 			return err
 		}
-		batch := &batch{From: dir, To: dir, Files: s.heldFiles(j), user: d.writer().User, bySuccess: true}
-		if j.Expired {
+		batch := &batch{From: dir, To: dir, Files: s.heldFiles(j), by: d.writer(), bySuccess: true}
+		if err := b.checkOneJob(j, batch.Files); err != nil {
 			s.unlock()
-			b.reject(batch.Files, errJobExpired, nil)
-			return failf(ErrRefused, "%s: %w", dir, errJobExpired)
+			b.reject(batch.Files, err, nil)
+			return failf(ErrRefused, "%s: %w", dir, err)
 		} else if len(batch.Files) == 0 {
 			return nil
 		}
@@ -136,9 +163,9 @@ func (b *Inbox) startJobClock(dir Path) error {
 	return unlessAbsent(err)
 }
 
-// expireJobs rejects the files of jobs whose _SUCCESS is overdue or, if all is set, of every job. It
+// expireJobs rejects the files of jobs whose _SUCCESS is overdue or whose mount has ended. It
 // returns the files that are still held.
-func (b *Inbox) expireJobs(all bool) (held map[Path]bool, err error) {
+func (b *Inbox) expireJobs() (held map[Path]bool, err error) {
 	held = map[Path]bool{}
 	records, err := os.ReadDir(b.onDisk(jobsDir))
 	for _, record := range records {
@@ -147,7 +174,7 @@ func (b *Inbox) expireJobs(all bool) (held map[Path]bool, err error) {
 			return nil, err
 		}
 		if len(j.Files) > 0 {
-			if _, err := b.trySection(nil, func(s *section) error { return s.expireJob(j.Dir, all) }, j.Dir, Rejected); err != nil {
+			if _, err := b.trySection(nil, func(s *section) error { return s.expireJob(j.Dir) }, j.Dir, Rejected); err != nil {
 				return nil, err
 			}
 		}
@@ -158,22 +185,24 @@ func (b *Inbox) expireJobs(all bool) (held map[Path]bool, err error) {
 	return held, unlessAbsent(err)
 }
 
-func (s *section) expireJob(dir Path, now bool) error {
+func (s *section) expireJob(dir Path) error {
 	b, record := s.b, jobRecord(dir)
 	info, err := os.Lstat(b.onDisk(record))
 	if err != nil {
 		return unlessAbsent(err)
 	}
-	if _, err := os.Lstat(b.onDisk(dir.Join(temporaryName))); err == nil && !now {
-		return nil
-	}
-	if time.Since(info.ModTime()) < grace && !now {
-		b.tidyLater()
-		return nil
-	}
 	j, err := b.readJob(record)
 	if err != nil {
 		return err
+	}
+	if !b.isOrphan(j) {
+		if _, err := os.Lstat(b.onDisk(dir.Join(temporaryName))); err == nil {
+			return nil
+		}
+		if time.Since(info.ModTime()) < grace {
+			b.tidyLater()
+			return nil
+		}
 	}
 	files := s.heldFiles(j)
 	if len(files) == 0 && !j.Expired {

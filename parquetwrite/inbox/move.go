@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -15,7 +16,7 @@ func (b *Inbox) Move(from, to Path, replace bool, caller Caller) error {
 		if err != nil || from == to {
 			return err
 		}
-		move := &batch{From: from, To: to, user: caller.User}
+		move := &batch{From: from, To: to, by: caller}
 		move.IsJob = source.IsDir && from.parent() == Stage && (to.Area() == Drop || to.Area() == Overwrite)
 		if err := s.checkMove(move, source, replace); err != nil {
 			return err
@@ -24,7 +25,15 @@ func (b *Inbox) Move(from, to Path, replace bool, caller Caller) error {
 			return err
 		}
 		if len(move.Files) == 0 {
+			if source.IsReceipt {
+				b.noteRemoval(from, source, caller, strings.HasSuffix(string(to), backupSuffix))
+			}
 			return s.rename(from, to)
+		}
+		if !source.IsDir {
+			if err := s.undoRemoval(to, caller, byRename); err != nil {
+				return err
+			}
 		}
 		if dir, ok := from.jobDir(); ok && from.Area() == Drop && to.within(dir) {
 			return s.holdForJob(dir, move)

@@ -77,7 +77,7 @@ func (b *Inbox) expireReceipts(ctx context.Context) (expired bool, err error) {
 		if current, err := b.readOrigin(); err != nil || current != recorded {
 			return err // a commit to the new table has seen to it
 		}
-		b.removals = nil
+		b.recent.forgetRemovals(Drop)
 		if latest >= 0 {
 			return b.removeReceiptsAfter(latest, began)
 		}

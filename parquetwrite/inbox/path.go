@@ -24,6 +24,7 @@ const (
 const (
 	successName   = "_SUCCESS"
 	temporaryName = "_temporary"
+	backupSuffix  = "~"
 	reasonSuffix  = ".reason.txt"
 )
 

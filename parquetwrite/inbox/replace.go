@@ -4,72 +4,128 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 	"time"
 )
 
-// removal is a receipt that a program has just removed. mv, tar and install write over a file by
-// removing it and creating it again with O_EXCL. Their users have not asked for the rows to be added
-// twice, so such a create puts the receipt back, under the new bytes.
+const (
+	maxRemovals     = 256
+	removalPatience = 5 * time.Second
+)
+
+// recentCalls tells a user's removal of a receipt, which asks for the rows to be added again, from
+// one that a program makes on its own account.
+type recentCalls struct {
+	mu       sync.Mutex
+	removals []removal // of a known program, only its last
+	failures map[Path]failedWrite
+}
+
+// removal is a receipt that a program has just removed or renamed. mv, tar and their kin write over a
+// file by doing that and making the name again, which then puts the receipt back under the new bytes.
 type removal struct {
-	process  uint32
+	by       Caller
 	until    time.Time
 	path     Path
 	receipt  receipt
 	modified time.Time
+	isBackup bool
+	lookups  int
 }
 
-const (
-	maxRemovals     = 64
-	removalPatience = 5 * time.Second
-)
+// byRename stands for the flags of a name that is made by a rename.
+const byRename = os.O_RDWR
+
+// isReplacedBy reports whether making the name again is the second half of writing over it.
+func (r *removal) isReplacedBy(caller Caller, flags int) bool {
+	switch {
+	case r.isBackup, flags&os.O_EXCL != 0 && caller.is(r.by):
+		return true
+	case r.lookups > 1:
+		// One comes with the call itself. A program that has just removed the name needs no other.
+		return false
+	}
+	return flags&(os.O_EXCL|os.O_RDWR) != 0 // the latter is unzip's way
+}
 
 // failedWrite is a program that has just been given an error for a name. pyarrow then removes the
 // name to clean up. That must spare the receipt of an earlier run, or the next would add the rows again.
 type failedWrite struct {
-	process uint32
-	until   time.Time
+	by    Caller
+	until time.Time
 }
 
-func (b *Inbox) noteFailure(p Path, caller Caller, err error) {
+func (c *recentCalls) noteOutcome(p Path, caller Caller, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if err == nil || !p.visible() {
+		delete(c.failures, p)
 		return
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	maps.DeleteFunc(b.failures, func(_ Path, f failedWrite) bool { return time.Now().After(f.until) })
-	b.failures[p] = failedWrite{caller.Process, time.Now().Add(removalPatience)}
+	maps.DeleteFunc(c.failures, func(_ Path, f failedWrite) bool { return time.Now().After(f.until) })
+	c.failures[p] = failedWrite{caller, time.Now().Add(removalPatience)}
 }
 
-// takeFailure needs the inbox's mutex, as do those below.
-func (b *Inbox) takeFailure(p Path, caller Caller) bool {
-	f := b.failures[p]
-	delete(b.failures, p)
-	return f.process == caller.Process && time.Now().Before(f.until)
+func (c *recentCalls) takeFailure(p Path, caller Caller) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.failures[p]
+	delete(c.failures, p)
+	return f.by.mayBe(caller) && time.Now().Before(f.until)
 }
 
-func (b *Inbox) takeRemoval(caller Caller) (taken removal) {
-	b.removals = slices.DeleteFunc(b.removals, func(r removal) bool {
-		if r.process == caller.Process {
-			taken = r
+func (c *recentCalls) noteLookup(p Path, caller func() Caller) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.removals {
+		if r := &c.removals[i]; r.path == p && r.by.mayBe(caller()) {
+			r.lookups++
 		}
-		return r.process == caller.Process || time.Now().After(r.until)
+	}
+}
+
+func (c *recentCalls) forgetRemovals(under Path) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removals = slices.DeleteFunc(c.removals, func(r removal) bool { return r.path.within(under) })
+}
+
+// takeRemoval gives the caller's removal of a name, if it has just made one.
+func (c *recentCalls) takeRemoval(p Path, caller Caller) (taken *removal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removals = slices.DeleteFunc(c.removals, func(r removal) bool {
+		expired := time.Now().After(r.until)
+		if r.path == p && r.by.mayBe(caller) && !expired {
+			taken = &r
+		}
+		return r.path == p || r.by.is(caller) || expired
 	})
 	return taken
 }
 
-func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller) {
-	b.takeRemoval(caller)
-	// Process 0 is every program that the mount cannot see.
-	if r, err := b.readReceipt(p); err == nil && caller.Process != 0 {
-		b.removals = append(b.removals, removal{caller.Process, time.Now().Add(removalPatience), p, r, entry.ModTime})
-		b.removals = b.removals[max(0, len(b.removals)-maxRemovals):]
+// noteRemoval comes before a name of drop/ is removed or renamed.
+func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, isBackup bool) {
+	c := &b.recent
+	c.takeRemoval(p, caller)
+	if entry.IsDir {
+		c.forgetRemovals(p)
+	} else if r, err := b.readReceipt(p); err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.removals = append(c.removals, removal{caller, time.Now().Add(removalPatience), p, r, entry.ModTime, isBackup, 0})
+		c.removals = c.removals[max(0, len(c.removals)-maxRemovals):]
 	}
 }
 
-func (b *Inbox) undoRemoval(p Path, flags int, caller Caller) error {
-	r := b.takeRemoval(caller)
-	if r.path != p || flags&os.O_EXCL == 0 || time.Now().After(r.until) {
+// undoRemoval comes before a name is made.
+func (s *section) undoRemoval(p Path, caller Caller, flags int) error {
+	r := s.b.recent.takeRemoval(p, caller)
+	if r == nil || !r.isReplacedBy(caller, flags) {
 		return nil
 	}
-	return b.writeReceipt(p, r.receipt, r.modified)
+	if err := s.b.writeReceipt(p, r.receipt, r.modified); err != nil {
+		return err
+	}
+	return syncPath(s.b.receiptOnDisk(p.parent())) // a retry records no intent that could make it again
 }

@@ -31,6 +31,7 @@ const formatVersion = 1
 type State struct {
 	tables string // the folder with a folder for each table
 	logger *slog.Logger
+	mounts *presence
 
 	mu      sync.Mutex
 	inboxes map[string]*Inbox
@@ -50,6 +51,9 @@ func OpenState(dir string, logger *slog.Logger) (*State, error) {
 	}
 	if err == nil {
 		err = os.Chmod(state.tables, privateDir)
+	}
+	if err == nil {
+		state.mounts, err = newPresence(filepath.Join(dir, "mounts"))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("state directory %s: %w", dir, err)
@@ -85,7 +89,7 @@ func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64)) 
 		sum := sha256.Sum256([]byte(location))
 		b = &Inbox{
 			state: s, location: location, dir: filepath.Join(s.tables, hex.EncodeToString(sum[:16])),
-			table: table, committed: committed, drafts: map[Path]*draft{}, failures: map[Path]failedWrite{},
+			table: table, committed: committed, drafts: map[Path]*draft{}, recent: recentCalls{failures: map[Path]failedWrite{}},
 		}
 		s.inboxes[location] = b
 	}
@@ -102,6 +106,7 @@ func (s *State) Close() {
 	for _, b := range inboxes {
 		b.table.Wait()
 	}
+	s.mounts.file.Close()
 }
 
 // work runs something that Close must wait for.

@@ -14,26 +14,26 @@ var grace = 5 * time.Minute
 var errEmpty = errors.New("the file was left empty")
 
 // recoverOnce deals with what an earlier process has left, on the first look inside the inbox.
-func (b *Inbox) recoverOnce() { b.recovery.Do(func() { b.tidy(true) }) }
+func (b *Inbox) recoverOnce() { b.recovery.Do(b.tidy) }
 
 // tidyLater sets a timer, which costs no goroutine. An inbox with nothing due has none.
 func (b *Inbox) tidyLater() {
 	if !b.tidyIsDue.Swap(true) {
 		time.AfterFunc(grace/5, func() {
 			b.tidyIsDue.Store(false)
-			b.tidy(false)
+			b.tidy()
 		})
 	}
 }
 
 // tidy settles the commits and rejects the files that no writer will come back for. It passes over
 // whatever is in use. The cost does not depend on the number of receipts.
-func (b *Inbox) tidy(afterRestart bool) {
+func (b *Inbox) tidy() {
 	if _, err := os.Lstat(b.onDisk(lockFile)); err != nil {
 		return
 	}
 	_ = b.state.work(func() error { // after Close, the next start does it
-		if err := errors.Join(b.settleAll(), b.rejectAbandoned(afterRestart)); err != nil {
+		if err := errors.Join(b.settleAll(), b.rejectAbandoned()); err != nil {
 			b.report("cannot settle an earlier drop yet", err)
 			b.tidyLater()
 		}
@@ -54,8 +54,8 @@ func (b *Inbox) settleAll() error {
 	return err
 }
 
-func (b *Inbox) rejectAbandoned(afterRestart bool) error {
-	held, err := b.expireJobs(afterRestart)
+func (b *Inbox) rejectAbandoned() error {
+	held, err := b.expireJobs()
 	if err != nil {
 		return err
 	}

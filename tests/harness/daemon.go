@@ -30,6 +30,8 @@ type Daemon struct {
 	Env      []string      // added to the environment
 	Program  string        // Binary if empty
 	Sandbox  *Unprivileged // runs the daemon without root, if set
+	// OwnPIDs gives the daemon a PID namespace, as a container would, but leaves it this one's /proc.
+	OwnPIDs bool
 
 	t       testing.TB
 	logPath string
@@ -109,6 +111,9 @@ func (d *Daemon) TryStart() error {
 	command.Env = slices.Concat(os.Environ(), []string{"AWS_EC2_METADATA_DISABLED=true", raceOptions}, d.Env)
 	command.Stdout, command.Stderr = log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	if d.OwnPIDs {
+		command.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
+	}
 	Check(d.t, command.Start())
 	exited := make(chan struct{})
 	d.process, d.exited = command.Process, exited

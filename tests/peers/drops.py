@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -44,6 +45,10 @@ def write(tool: str, sql: str, path: str) -> None:
     WRITERS[tool](tables.select(sql), path)
 
 
+def write_by_duckdb(sql: str, path: str, options: str = "") -> None:
+    copy_to(tables.select(sql), path, options)
+
+
 def copy(tool: str, source: str, target: str) -> None:
     getattr(shutil, tool)(source, target)
 
@@ -61,9 +66,27 @@ def write_as_value(source: str, target: str) -> None:
         pq.write_table(pa.table({"content": [original.read()]}), target, compression="none")
 
 
-def write_indexed(ids: list[int], target: str) -> None:
-    frame = pa.table({"id": ids, "value": ids}).to_pandas().set_index("id")
-    (frame.to_feather if target.endswith(".feather") else frame.to_parquet)(target)
+def write_around(inner: str, target: str) -> int:
+    """Write a file that starts with the same column as inner and holds inner. Return where that ends."""
+    with open(inner, "rb") as original:
+        content = original.read()
+    ids = [id_ + 100 for id_ in pq.read_table(inner)["id"].to_pylist()]
+    values = pa.array([None] * (len(ids) - 1) + [b"header" + content], pa.binary())
+    copy_to(pa.table({"id": ids, "content": values}), target, ", COMPRESSION uncompressed")
+    with open(target, "rb") as outer:
+        return outer.read().index(content) + len(content)
+
+
+def write_indexed(start: int, stop: int, step: int, target: str, keep: int | None = None) -> None:
+    """Write a frame whose index, id, pandas stores only as a range; keep cuts rows off behind its back."""
+    index = pd.RangeIndex(start, stop, step, name="id")
+    frame = pd.DataFrame({"value": [2 * id_ for id_ in index]}, index=index)
+    if target.endswith(".feather"):
+        frame.to_feather(target)
+    elif keep is None:
+        frame.to_parquet(target, row_group_size=5000)
+    else:
+        pq.write_table(pa.Table.from_pandas(frame).slice(0, keep), target)
 
 
 def close_under_signals(source: str, target: str) -> float:
