@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/deltamount/deltamount/internal/testenv"
 )
 
 // configured reads text as a config file in a new folder, after the given options.
@@ -123,6 +126,26 @@ func TestEverySettingIsAFlagAnOptionAKeyAndInTheManual(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestConfigFilesInTheManualAreAccepted(t *testing.T) {
+	for _, page := range []string{"configuration.md", "operations.md"} {
+		manual, err := os.ReadFile("../docs/" + page)
+		testenv.Check(t, err)
+		examples := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+		if len(examples) == 0 {
+			t.Errorf("%s has no example", page)
+		}
+		for _, example := range examples {
+			s, err := configured(t, example[1])
+			if err == nil {
+				err = (&environment{settings: s}).connect()
+			}
+			if err != nil {
+				t.Errorf("%s: %v\n%s", page, err, example[1])
+			}
+		}
+	}
 }
 
 func TestFlagsWinOverTheConfigFile(t *testing.T) {

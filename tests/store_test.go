@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/deltamount/deltamount/internal/storage"
+	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 	"github.com/deltamount/deltamount/tests/harness"
 )
@@ -146,4 +147,17 @@ func allXattrs(t *testing.T, path string) (text string) {
 		}
 	}
 	return text
+}
+
+func TestEmptyCloudSourceIsMountedAndReported(t *testing.T) {
+	t.Parallel()
+	bucket := emulator.New(t, storage.GCS)
+	dir := harness.NewDaemon(t, "").Dir
+	mount := harness.Deltamount(t, "mount", bucket.URL("slaes"), dir, "--daemon")
+	mount.Env = append(mount.Env, bucket.Env()...)
+	outcome := harness.Run(t, mount)
+	testenv.Output(t, harness.Deltamount(t, "unmount", dir))
+	if outcome.Status != 0 || !strings.Contains(outcome.Stderr, "slaes is empty: check its spelling") {
+		t.Errorf("got %+v", outcome)
+	}
 }
