@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -18,7 +19,8 @@ import (
 const (
 	heapFloor = 48 << 20
 	// A large heap is file lists, which hold no pointers, so collecting it sooner costs little.
-	gcPercent = 50
+	gcPercent    = 50
+	shortCommand = 20 * time.Millisecond
 )
 
 // Main runs the command that args name, and returns the exit status.
@@ -29,12 +31,14 @@ func Main(args []string) int {
 			os.Setenv("HOME", account.HomeDir)
 		}
 	}
+	if os.Getenv("GOGC") == "" {
+		// The floor would start a collection at once, which is a seventh of a short command's time.
+		debug.SetGCPercent(-1)
+		time.AfterFunc(shortCommand, func() { debug.SetGCPercent(gcPercent) })
+	}
 	// The collector paces itself by the live heap, so a small one is collected all the time. This is
 	// never touched, and costs only the garbage that it makes room for.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 
 	root := NewRootCommand()
 	if strings.HasPrefix(filepath.Base(args[0]), "mount.") {

@@ -15,9 +15,11 @@ import (
 func distantBucket(t *testing.T, scheme storage.Scheme, table string) *emulator.Bucket {
 	bucket := emulator.New(t, scheme)
 	harness.Check(t, bucket.Upload(table, "t"))
-	bucket.Proxy.Slow(20*time.Millisecond, 80e6)
+	distance(bucket)
 	return bucket
 }
+
+func distance(bucket *emulator.Bucket) { bucket.Proxy.Slow(20*time.Millisecond, 80e6) }
 
 func counted(bucket *emulator.Bucket, run func() result) func() result {
 	return func() result {

@@ -3,7 +3,9 @@
 package bench
 
 import (
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -13,7 +15,10 @@ import (
 
 // command times a subcommand, its start included, and writes its output to a file.
 func command(t *testing.T, output string, arguments ...string) result {
-	run := testenv.Command(t, harness.ReleaseBinary(t), arguments...)
+	return timeCommand(t, testenv.Command(t, harness.ReleaseBinary(t), arguments...), output)
+}
+
+func timeCommand(t *testing.T, run *exec.Cmd, output string) result {
 	run.Env = append(run.Env, "XDG_CACHE_HOME="+t.TempDir())
 	file, err := os.Create(output)
 	harness.Check(t, err)
@@ -25,54 +30,119 @@ func command(t *testing.T, output string, arguments ...string) result {
 	})
 }
 
-// compareChange judges both sides by the rows that deltalake then finds in the table.
-func compareChange(t *testing.T, job, table string, ours []string, theirs string, arguments args) {
-	judged := func(change func(table string) result) func() result {
-		return func() result {
-			copied := scratchCopy(t, table)
-			r := change(copied)
-			r.Answer = deltalake(t, "scan", args{"path": copied, "storage": nil}).Answer
-			harness.Check(t, os.RemoveAll(copied))
+// judge runs one side of a job, and gives its result an answer.
+type judge func(run func(path string) result) result
+
+// deltalakeCommand is two peers: the job alone, and the same run as a shell would time it.
+func deltalakeCommand(t *testing.T, judged judge, job string, arguments args) []peer {
+	var whole result
+	alone := func() result {
+		r := judged(func(path string) (r result) {
+			arguments["path"] = path
+			whole = timed(func() string { r = deltalake(t, job, arguments); return "" })
 			return r
-		}
+		})
+		whole.Answer = r.Answer
+		return r
 	}
-	compare(t, job, 3, judged(func(table string) result {
-		return command(t, os.DevNull, append([]string{ours[0], table}, ours[1:]...)...)
-	}), peer{deltalakeName, 2, judged(func(table string) result {
-		arguments["path"] = table
-		return deltalake(t, theirs, arguments)
-	})})
+	return []peer{{deltalakeName, 2, alone}, {deltalakeName + ", with Python's start", 0, func() result { return whole }}}
+}
+
+// onCopy has each side change a copy of a folder, of which a job of deltalake's then gives the answer.
+func onCopy(t *testing.T, folder, answer string, arguments args) judge {
+	return func(run func(string) result) result {
+		copied := scratchCopy(t, folder)
+		r := run(copied)
+		arguments["path"] = copied
+		r.Answer = deltalake(t, answer, arguments).Answer
+		harness.Check(t, os.RemoveAll(copied))
+		return r
+	}
+}
+
+func byRows(t *testing.T, folder string) judge {
+	return onCopy(t, folder, "scan", args{"storage": nil})
+}
+
+// compareChange puts the table after the first word of our command.
+func compareChange(t *testing.T, job string, judged judge, ours []string, theirs string, arguments args) {
+	compare(t, job, 3, func() result {
+		return judged(func(table string) result {
+			return command(t, os.DevNull, append([]string{ours[0], table}, ours[1:]...)...)
+		})
+	}, deltalakeCommand(t, judged, theirs, arguments)...)
 }
 
 var medium = map[string]int{"files": 4, "rows": 1_000_000}
 
-func TestCommandsThatChange(t *testing.T) {
-	file, table := generate(t, "file", largeFile), generate(t, "plain", medium)
-	compareChange(t, "`write` a 110 MB file", generate(t, "plain", oneCommit), []string{"write", file},
+func TestCommandsThatAdd(t *testing.T) {
+	file, small := generate(t, "file", largeFile), byRows(t, generate(t, "plain", oneCommit))
+	compareChange(t, "`write` a 110 MB file", small, []string{"write", file},
 		"append", args{"file": file, "times": 1, "partition_by": nil, "storage": nil})
+
+	stream := generate(t, "arrow_stream", largeFile)
+	compare(t, "`write` an Arrow stream of 5.5 million rows", 3, func() result {
+		return small(func(table string) result {
+			input, err := os.Open(stream)
+			harness.Check(t, err)
+			defer input.Close()
+			run := testenv.Command(t, harness.ReleaseBinary(t), "write", table, "-")
+			run.Stdin = input
+			return timeCommand(t, run, os.DevNull)
+		})
+	}, deltalakeCommand(t, small, "append_stream", args{"file": stream})...)
+
+	loose := scratchCopy(t, generate(t, "small_files", map[string]int{"files": 500, "rows": 5000}))
+	harness.Check(t, os.RemoveAll(filepath.Join(loose, "_delta_log")))
+	compare(t, "`import` 500 files", 3, func() result {
+		return byRows(t, loose)(func(folder string) result { return command(t, os.DevNull, "import", folder, folder) })
+	}, deltalakeCommand(t, byRows(t, loose), "convert", args{})...)
+}
+
+func TestCommandsThatRemove(t *testing.T) {
 	const where = "seats < 50"
 	// The older deltalake cannot rewrite the files of the newer one, so these are pyarrow's.
-	compareChange(t, "`delete` a tenth of 4 million rows", generate(t, "small_files", medium),
+	compareChange(t, "`delete` a tenth of 4 million rows", byRows(t, generate(t, "small_files", medium)),
 		[]string{"delete", "--where", where}, "delete", args{"where": where})
-	compareChange(t, "`restore`, 4 files", table, []string{"restore", "--version", "1"}, "restore", args{"version": 1})
+	compareChange(t, "`restore`, 4 files", byRows(t, generate(t, "plain", medium)),
+		[]string{"restore", "--version", "1"}, "restore", args{"version": 1})
+	compareChange(t, "`restore`, 20,000 files", onCopy(t, generate(t, "emptied", map[string]int{"files": 20_000}), "count_files", args{}),
+		[]string{"restore", "--version", "0"}, "restore", args{"version": 0})
 }
 
 func TestCommandsThatRead(t *testing.T) {
 	table, output := generate(t, "plain", medium), filepath.Join(t.TempDir(), "output")
-	lines := func(r result) result {
-		r.Answer = testenv.Output(t, testenv.Command(t, "wc", "--lines", output))
-		return r
+	for _, job := range []struct {
+		name, format string
+		below        *int
+	}{
+		{"`cat` 4 million rows as CSV", "csv", nil},
+		{"`cat` 4 million rows as Arrow", "arrow", nil},
+		{"`cat --where`, a tenth of them as Arrow", "arrow", new(50)},
+	} {
+		judged := func(run func(string) result) result {
+			r := run(table)
+			r.Answer = harness.MustCall[string](t, "bench_scan.summarize_export", args{"output": output, "form": job.format})
+			harness.Check(t, os.Remove(output))
+			return r
+		}
+		ours, theirs := []string{"cat", table, "--format", job.format}, args{"path": table, "output": output, "form": job.format, "below": job.below}
+		if job.below != nil {
+			ours = append(ours, "--where", fmt.Sprint("seats < ", *job.below))
+		}
+		polars := peer{"polars", 2, func() result {
+			return judged(func(string) result { return harness.MustCall[result](t, "bench_scan.polars_export", theirs) })
+		}}
+		compare(t, job.name, 3, func() result { return judged(func(string) result { return command(t, output, ours...) }) },
+			append(deltalakeCommand(t, judged, "export", theirs), polars)...)
 	}
-	compare(t, "`cat` 4 million rows as CSV", 3,
-		func() result { return lines(command(t, output, "cat", table, "--format", "csv")) },
-		peer{deltalakeName, 2, func() result { return lines(deltalake(t, "to_csv", args{"path": table, "output": output})) }})
 
 	long := logOnly(t, 2000, 2000, 100)
-	compare(t, "`history` of 2,000 versions", 3, func() result {
+	compare(t, "`history` of 2,000 versions", 5, func() result {
 		r := command(t, output, "history", long, "--json")
 		r.Answer = testenv.Output(t, testenv.Command(t, "grep", "--count", `"operation":`, output))
 		return r
-	}, peer{deltalakeName, 2, func() result { return deltalake(t, "history", args{"path": long}) }})
+	}, deltalakeCommand(t, func(run func(string) result) result { return run(long) }, "history", args{})...)
 }
 
 func TestGrowthOfCommands(t *testing.T) {

@@ -69,16 +69,17 @@ func TestDropMany(t *testing.T) {
 }
 
 func TestDropReshaped(t *testing.T) {
+	events := func(function string, rows int) string { return generate(t, function, map[string]int{"rows": rows}) }
 	for _, job := range []struct {
 		name, table, file string
 		partitionBy       []string
 	}{
-		{"Drop 5.5 million rows, split into 50 partitions", "partitioned", "file_with_days", []string{"day"}},
-		{"Drop 5.5 million rows, reordered and converted", "plain", "file_to_convert", nil},
+		{"Drop 5.5 million rows, split into 50 partitions", generate(t, "partitioned", oneCommit), generate(t, "file_with_days", largeFile), []string{"day"}},
+		{"Drop 3 million nested rows, split into 400 partitions", events("events_table", 10), events("events_file", 3_000_000), []string{"country", "date"}},
+		{"Drop 5.5 million rows, reordered and converted", generate(t, "plain", oneCommit), generate(t, "file_to_convert", largeFile), nil},
 	} {
-		table, file := generate(t, job.table, oneCommit), generate(t, job.file, largeFile)
-		compare(t, job.name, 3,
-			dropsInto(t, table, func(dir string) { testenv.Output(t, testenv.Command(t, "cp", file, dir)) }),
-			appendsTo(t, table, file, 1, job.partitionBy))
+		compare(t, job.name, 5,
+			dropsInto(t, job.table, func(dir string) { testenv.Output(t, testenv.Command(t, "cp", job.file, dir)) }),
+			appendsTo(t, job.table, job.file, 1, job.partitionBy))
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 	"github.com/deltamount/deltamount/tests/harness"
@@ -97,14 +96,5 @@ func TestGrowthInClouds(t *testing.T) {
 				return finish(t, daemon, counted(buckets[files], func() result { return scan(t, "duckdb", daemon.Dir, pattern) })())
 			})
 		}
-		growCloudDrop(t, scheme)
 	}
-}
-
-func growCloudDrop(t *testing.T, scheme storage.Scheme) {
-	grow(fmt.Sprintf("%s: drop a file", scheme), largeFile["rows"]/10, "rows", func(rows int) result {
-		file := generate(t, "file", map[string]int{"rows": rows})
-		bucket := distantBucket(t, scheme, generate(t, "plain", oneCommit))
-		return counted(bucket, func() result { return inShell(t, mountBucket(t, bucket), `cp "$1" drop/`, file) })()
-	})
 }

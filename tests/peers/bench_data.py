@@ -50,6 +50,36 @@ def file_with_days(path: str, rows: int) -> None:
     pq.write_table(trips(rows, 0).append_column("day", pa.array(np.arange(rows, dtype=np.int32) % 50)), path)
 
 
+def events(count: int) -> pa.Table:
+    """Rows unlike trips: nulls, a list, distinct strings, and 400 partitions by two columns, of uneven sizes."""
+    random = np.random.default_rng([SEED, 2])
+    lengths = np.concatenate([[0], np.cumsum(random.integers(0, 4, count))])
+    return pa.table(
+        {
+            "session": pa.array(random.integers(0, 1 << 62, count)).cast(pa.string()),
+            "score": pa.array(random.random(count), mask=random.random(count) < 0.3),
+            "clicks": random.integers(0, 1_000_000, count, dtype=np.int32),
+            "tags": pa.ListArray.from_arrays(lengths, CITIES.take(random.integers(0, len(CITIES), lengths[-1]))),
+            "country": CITIES.take(np.minimum(random.geometric(0.15, count), 40)),
+            "date": pa.array(20_000 + random.integers(0, 10, count, dtype=np.int32), pa.date32()),
+        }
+    )
+
+
+def events_file(path: str, rows: int) -> None:
+    pq.write_table(events(rows), path, row_group_size=122_880)
+
+
+def events_table(path: str, rows: int) -> None:
+    deltalake.write_deltalake(path, events(rows), partition_by=["country", "date"])
+
+
+def arrow_stream(path: str, rows: int) -> None:
+    table = trips(rows, 0)
+    with pa.ipc.new_stream(path, table.schema) as stream:
+        stream.write_table(table, max_chunksize=65_536)
+
+
 def file_to_convert(path: str, rows: int) -> None:
     """The columns in another order, one narrower and one in another unit."""
     table = trips(rows, 0).select(["city", "at", "seats", "fare", "id"])
@@ -107,6 +137,12 @@ def small_files(path: str, files: int, rows: int) -> None:
     for part in range(files):
         pq.write_table(trips(rows, part), f"{path}/part-{part:05}-{uuid.UUID(int=SEED * part)}.parquet")
     deltalake.convert_to_deltalake(path)
+
+
+def emptied(path: str, files: int) -> None:
+    """Version 0 has many small files, and version 1 removes them all."""
+    small_files(path, files, 10)
+    deltalake.DeltaTable(path).delete()
 
 
 def wide(path: str, columns: int) -> None:

@@ -10,8 +10,9 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.dataset
+import pyarrow.ipc
 import pyarrow.parquet as pq
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, convert_to_deltalake, write_deltalake
 
 Options = dict[str, str] | None
 
@@ -62,16 +63,46 @@ def restore(path: str, version: int) -> int:
     return table.version()
 
 
-def to_csv(path: str, output: str) -> str:
-    batches = DeltaTable(path).to_pyarrow_dataset().scanner().to_reader()
-    with pyarrow.csv.CSVWriter(output, batches.schema) as writer:
+def export(path: str, output: str, form: str, below: int | None) -> str:
+    """Write the rows, or those with fewer than so many seats, as csv or arrow."""
+    where = None if below is None else pc.field("seats") < below
+    batches = DeltaTable(path).to_pyarrow_dataset().scanner(filter=where).to_reader()
+    with {"csv": pyarrow.csv.CSVWriter, "arrow": pyarrow.ipc.new_stream}[form](output, batches.schema) as writer:
         for batch in batches:
             writer.write(batch)
     return ""
 
 
+def append_stream(path: str, file: str) -> str:
+    with open(file, "rb") as stream:
+        write_deltalake(path, pyarrow.ipc.open_stream(stream), mode="append")
+    return ""
+
+
+def convert(path: str) -> str:
+    convert_to_deltalake(path)
+    return ""
+
+
+def count_files(path: str) -> int:
+    return len(DeltaTable(path).files())
+
+
 JOBS: dict[str, Callable[..., object]] = {
-    job.__name__: job for job in (list_files, checkpoint, append, scan, history, delete, restore, to_csv)
+    job.__name__: job
+    for job in (
+        list_files,
+        checkpoint,
+        append,
+        scan,
+        history,
+        delete,
+        restore,
+        export,
+        append_stream,
+        convert,
+        count_files,
+    )
 }
 
 

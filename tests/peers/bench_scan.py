@@ -71,6 +71,24 @@ def polars_delta(path: str, storage: dict[str, str]) -> Timing:
     return timed(lambda: summarize(pl.read_delta(path, storage_options=storage)))
 
 
+def polars_export(path: str, output: str, form: str, below: int | None) -> Timing:
+    """As export in bench_deltalake.py."""
+
+    def job() -> None:
+        rows = pl.scan_delta(path)
+        if below is not None:
+            rows = rows.filter(pl.col("seats") < below)
+        {"csv": rows.sink_csv, "arrow": rows.sink_ipc}[form](output)
+
+    return timed(job)
+
+
+def summarize_export(output: str, form: str) -> str:
+    with open(output, "rb") as file:
+        read_arrow = pl.read_ipc if file.read(6) == b"ARROW1" else pl.read_ipc_stream
+    return str(summarize({"csv": pl.read_csv, "arrow": read_arrow}[form](output, columns=[0, 1, 2])))
+
+
 def filter_and_write(path: str, scratch: str, rows: int) -> Timing:
     """What serving deletion vectors takes in pyarrow."""
     files = sorted(Path(path).glob("*.parquet"))
