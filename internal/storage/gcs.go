@@ -95,7 +95,7 @@ func (b gcsBucket) get(ctx context.Context, key string, offset, length int64) (*
 	if wanted := rangeHeader(offset, length); wanted != "" {
 		call.Header().Set("Range", wanted)
 	}
-	response, err := call.Download() //nolint:bodyclose // the caller gets the body
+	response, err := call.Download()
 	if err != nil {
 		return nil, err
 	}

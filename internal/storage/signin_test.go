@@ -86,11 +86,11 @@ func TestAzureCLITokensAreRefreshed(t *testing.T) {
 	wantRefresh(t, mockRouter(Config{Stores: []StoreConfig{{Prefix: "az://", Account: "acct", Endpoint: store.URL}}}, store), "az://box/key")
 }
 
-func TestMisspelledProfileIsAnError(t *testing.T) {
+func TestAbsentProfileIsAnError(t *testing.T) {
 	store := serve(t, httptest.NewServer, echoStore)
 	isolateEnvironment(t, "AWS_ACCESS_KEY_ID=other", "AWS_SECRET_ACCESS_KEY=x")
-	router := mockRouter(Config{Stores: []StoreConfig{{Prefix: "s3://", Endpoint: store.URL, Profile: "wrok"}}}, store)
-	if got, err := router.ReadAll(t.Context(), Must(ParseLocation("s3://box/key"))); err == nil || !strings.Contains(err.Error(), "wrok") {
+	router := mockRouter(Config{Stores: []StoreConfig{{Prefix: "s3://", Endpoint: store.URL, Profile: "absent"}}}, store)
+	if got, err := router.ReadAll(t.Context(), Must(ParseLocation("s3://box/key"))); err == nil || !strings.Contains(err.Error(), "absent") {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -159,4 +159,24 @@ func TestOutputOfAProgramThatGivesCredentialsIsNotQuoted(t *testing.T) {
 			"credential_source":{"executable":{"command":%q}}}`, store.URL, noisy))
 		wantNoSecret(t, mockRouter(Config{Stores: []StoreConfig{{Prefix: "gs://", Endpoint: store.URL, CredentialsFile: account}}}, store), "gs://box/key")
 	})
+}
+
+func TestRenewalThatHangsIsGivenUp(t *testing.T) {
+	process := program(t, "keys", `mv "$0.hang" "$0.hung" 2>/dev/null && while [ -e "$0.hung" ]; do sleep 0.1; done
+		echo '{"Version":1,"AccessKeyId":"id","SecretAccessKey":"x","Expiration":"2001-01-01T00:00:00Z"}'`)
+	router, at := awsRouter(t, "credential_process = "+process), Must(ParseLocation("s3://box/key"))
+	router.config.Timeout = time.Second
+	statUntil := func(want error) {
+		for deadline := time.Now().Add(time.Minute); ; {
+			if _, err := router.Stat(t.Context(), at); errors.Is(err, want) {
+				return
+			} else if time.Now().After(deadline) {
+				t.Fatalf("got %v, want %v", err, want)
+			}
+		}
+	}
+	statUntil(nil)
+	Check(t, os.WriteFile(process+".hang", nil, 0o600))
+	statUntil(errSlowSignIn)
+	statUntil(nil)
 }
