@@ -237,9 +237,6 @@ func timeBound(moment time.Time, layout string) (string, bool) {
 // stringBound cuts text to a number of characters. An upper bound that is cut has its last
 // character raised, so that it still sorts after the whole text.
 func stringBound(text string, length int, upper bool) (string, bool) {
-	if !utf8.ValidString(text) {
-		return "", false
-	}
 	var kept []rune
 	for _, character := range text {
 		if len(kept) == length {
@@ -247,8 +244,9 @@ func stringBound(text string, length int, upper bool) (string, bool) {
 		}
 		kept = append(kept, character)
 	}
-	if prefix := string(kept); !upper || prefix == text {
-		return prefix, true
+	// Bytes that are not UTF-8 come back as other ones.
+	if prefix := string(kept); !upper || prefix == text || !strings.HasPrefix(text, prefix) {
+		return prefix, strings.HasPrefix(text, prefix)
 	}
 	for i := len(kept) - 1; i >= 0; i-- {
 		if kept[i]++; utf8.ValidRune(kept[i]) {

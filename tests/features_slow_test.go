@@ -48,3 +48,30 @@ func TestHugeRowGroupIsRewrittenInLittleMemory(t *testing.T) {
 		t.Error("want under 512 MB")
 	}
 }
+
+// The daemon acts as on 32 cores. It rewrites all files at once, and then checks them all as drops.
+func TestLargePagesNeedLittleMemory(t *testing.T) {
+	for _, kind := range []string{"data", "uncompressed", "dictionary", "medium", "value"} {
+		t.Run(kind, func(t *testing.T) {
+			table := filepath.Join(t.TempDir(), "table")
+			want := harness.MustCall[int64](t, "features.write_large_pages", map[string]string{"path": table, "kind": kind})
+			daemon := harness.NewDaemon(t, table)
+			daemon.Program, daemon.Env = harness.ReleaseBinary(t), []string{"GOMAXPROCS=32"}
+			daemon.Start()
+			forEach := func(pattern, command string) {
+				script := `for file in ` + pattern + `; do ` + command + ` & jobs="$jobs $!"; done; for job in $jobs; do wait $job || exit; done`
+				testenv.Output(t, testenv.Command(t, "sh", "-c", script, "sh", daemon.Dir, table))
+			}
+			forEach(`"$1"/v0/*`, `head -c 4 "$file"`)
+			rewriting := daemon.PeakMemory()
+			if got := harness.MustCall[int64](t, "features.count_bytes", map[string]string{"directory": daemon.Path("v0")}); got != want {
+				t.Errorf("the files hold %d bytes of values, want %d", got, want)
+			}
+			forEach(`"$2"/*.parquet`, `cp "$file" "$1"/drop/`)
+			peak := daemon.PeakMemory()
+			if t.Logf("peak memory: %d MB rewriting, %d MB after the drops", rewriting/1e6, peak/1e6); peak > 512e6 {
+				t.Error("want under 512 MB")
+			}
+		})
+	}
+}

@@ -28,16 +28,21 @@ func (b *bounds) less(x, y []byte) bool {
 	}
 }
 
-// include widens the bounds to another pair.
+// maxBoundLength keeps huge values from being copied for their statistics.
+const maxBoundLength = 1 << 20
+
+// include widens the bounds to another pair. One that is cut still holds for text, in which no byte is 0xFF.
 func (b *bounds) include(low, high []byte) {
 	if low == nil {
 		return
 	}
 	if b.min == nil || b.less(low, b.min) {
-		b.min = append([]byte{}, low...)
+		b.min = append([]byte{}, low[:min(len(low), maxBoundLength)]...)
 	}
 	if b.max == nil || b.less(b.max, high) {
-		b.max = append([]byte{}, high...)
+		if b.max = append([]byte{}, high[:min(len(high), maxBoundLength)]...); len(high) > maxBoundLength {
+			b.max = append(b.max, 0xFF)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"github.com/deltamount/deltamount/internal/conform/column"
@@ -145,9 +146,12 @@ func (b *builder) rewrite(ctx context.Context, w *worker, leaf int, sources []ro
 func (b *builder) openChunk(w *worker, leaf *format.Node, compression column.Compression, out *piece) {
 	w.pages, *out = w.pages[:0], piece{}
 	w.writer.Open(leaf, compression, func(page []byte) (err error) {
-		if len(w.pages) >= spillSize {
+		if len(w.pages) >= spillSize || len(page) >= spillSize {
 			err = b.spill(&out.extents, w.pages)
 			w.pages = w.pages[:0]
+		}
+		if len(page) >= spillSize {
+			return errors.Join(err, b.spill(&out.extents, page))
 		}
 		w.pages = append(w.pages, page...)
 		return err
@@ -162,6 +166,10 @@ func (b *builder) finishChunk(w *worker, stats format.Stats, out *piece) (err er
 
 	// The dictionary came last, and belongs first.
 	split, earlier := len(w.pages)-int(out.chunk.DictionarySize), out.extents
+	if last := len(earlier) - 1; split < 0 { // it was large enough to be spilled at once
+		out.extents = slices.Concat(earlier[last:], earlier[:last])
+		return nil
+	}
 	out.extents = nil
 	if err := b.spill(&out.extents, w.pages[split:]); err != nil {
 		return err

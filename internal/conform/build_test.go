@@ -11,12 +11,15 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
 )
 
@@ -26,14 +29,14 @@ func TestLongChunksLoseExactlyTheDeletedRows(t *testing.T) {
 	var text strings.Builder
 	for row := range rows {
 		length := int(scatter(row) % 4)
-		if row == 1 || row == 3000 {
+		if row == 1 || row == 400 {
 			length = 9000
 		}
 		list := strings.TrimSuffix(strings.Repeat(fmt.Sprint(row, ","), length), ",")
 		if row%5 == 0 {
 			fmt.Fprintf(&text, `,{"l":[%s]}`, list)
 		} else {
-			fmt.Fprintf(&text, `,{"l":[%s],"s":"%x","b":%v}`, list, scatter(row%3000), scatter(row)%3 == 0)
+			fmt.Fprintf(&text, `,{"l":[%s],"s":"%x","b":%v}`, list, scatter(row%400), scatter(row)%3 == 0)
 		}
 	}
 	batch := batchOf(t, "["+text.String()[1:]+"]",
@@ -188,5 +191,55 @@ func TestLargePagesAreNotCopiedOverAndOver(t *testing.T) {
 		if rowsOf(t, built) != rowsOf(t, fileOf(t, batch.NewSlice(1, values), zstd)) {
 			t.Errorf("with dictionary %v, the rows differ", dictionary)
 		}
+	}
+}
+
+// A page of 100 KB stands for 40 MB here.
+func TestLongSharedPrefixesAreReadInSmallBatches(t *testing.T) {
+	long := strings.Repeat("x", 100_000)
+	var pages []byte
+	var writer column.Writer
+	leaf := &format.Node{Physical: format.ByteArray}
+	writer.Open(leaf, column.NoCompression, func(page []byte) error { pages = append(pages, page...); return nil })
+	writer.Encoding = format.DeltaByteArray
+	batch := &column.Batch{Def: make([]uint8, 3000), Values: column.Values{Data: make([]byte, 0, 3000*(len(long)+4))}}
+	for range batch.Def {
+		batch.Values.Append([]byte(long))
+	}
+	written := writer.Write(batch)
+	chunk, err := writer.Finish()
+	if err = errors.Join(written, err); err != nil {
+		t.Fatal(err)
+	}
+
+	var reader column.Reader
+	reader.Open(bytes.NewReader(pages), leaf, &chunk, chunk.NumValues)
+	for left := len(batch.Def); left > 0; left -= len(batch.Def) {
+		if batch, err = reader.Next(t.Context()); err != nil || len(batch.Values.Data) > 2<<20 || string(batch.Values.At(0)) != long {
+			t.Fatalf("with %d values left: %v", left, err)
+		}
+	}
+}
+
+// The last value needs all the memory for decoding, of which the test holds some for a while.
+func TestChunkThatOutgrowsItsMemoryStartsOver(t *testing.T) {
+	const rows = 100
+	batch := generated(rows, func(row int) any {
+		return fmt.Sprint(row, strings.Repeat("x", 100_000+row/(rows-1)*column.HugePage))
+	})
+	file := fileOf(t, batch, parquet.WithStats(false), parquet.WithDictionaryDefault(false), parquet.WithBatchSize(1))
+	plan := planOf(t, file, Target{Schema: schemaOf(t, file), Deleted: roaring64.BitmapOf(0)})
+	var other column.Allowance
+	if err := other.Acquire(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	time.AfterFunc(200*time.Millisecond, other.Release)
+	built := build(t, plan, file, 0)
+	if !bytes.Equal(built, build(t, plan, file, 0)) || rowsOf(t, built) != rowsOf(t, fileOf(t, batch.NewSlice(1, rows), parquet.WithStats(false))) {
+		t.Error("the bytes or the rows differ")
+	}
+	stats, err := plan.Check(t.Context(), bytes.NewReader(file))
+	if last := batch.Column(0).ValueStr(rows - 1); err != nil || len(stats[0].Max.Bytes) > 2<<20 || stats[0].Max.Bytes < last {
+		t.Errorf("the upper bound is too long or too low: %v", err)
 	}
 }

@@ -19,7 +19,7 @@ type ColumnStats struct {
 	Path        []string // the names in the result
 	Type        delta.Type
 	Nulls, NaNs int64       // rows; a null struct counts for its members
-	Min, Max    delta.Value // exact, leaving NaN out; Null if there is no value, and for arrays, maps and variants
+	Min, Max    delta.Value // exact up to 1 MiB, leaving NaN out; Null if there is no value, and for arrays, maps and variants
 }
 
 // tally is what is known of a leaf's values.

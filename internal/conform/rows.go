@@ -136,7 +136,7 @@ func (r *rowReader) openGroup() {
 	r.nextGroup, r.leftInGroup = r.nextGroup+1, group.kept
 	for i := range r.cursors {
 		c := &r.cursors[i]
-		c.reader.InStep, c.batch = true, nil
+		c.batch = nil
 		c.open(r.plan, r.file, &r.plan.leaves[i], group)
 		c.dictionary.Reset(c.leaf.node.Width())
 	}

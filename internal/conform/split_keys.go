@@ -64,7 +64,6 @@ func (g *grouping) numberRows(ctx context.Context, stored io.ReaderAt, groups []
 	for _, group := range groups {
 		for i := range g.columns {
 			if c, l := &g.columns[i], &g.plan.leaves[i]; l.source != nil {
-				c.reader.InStep = true
 				c.open(g.plan, stored, l, group)
 			}
 		}

@@ -58,6 +58,14 @@ func (s *stream) read(ctx context.Context) (*column.Batch, error) {
 	return s.reader.Next(ctx)
 }
 
+// close frees what a huge dictionary took, before the one that is written is compressed.
+func (s *stream) close() {
+	if len(s.reader.Dictionary.Data) >= column.HugePage {
+		s.renumber, s.gathered, s.converted, s.value = nil, column.Values{}, column.Values{}, nil
+	}
+	s.reader.Close()
+}
+
 // next returns nil at the end. The batch's Values are the ones to look at: if it is Indexed, they
 // are the dictionary entries that s.fresh names.
 func (s *stream) next(ctx context.Context) (*column.Batch, error) {
@@ -88,7 +96,7 @@ type chunkReader func(ctx context.Context, s *stream, file io.ReaderAt, leaf int
 
 func (p *Plan) readChunk(ctx context.Context, s *stream, file io.ReaderAt, leaf int, group rowGroup, visit func(*column.Batch) error) error {
 	s.open(p, file, &p.leaves[leaf], group)
-	defer s.reader.Close()
+	defer s.close()
 	for {
 		batch, err := s.next(ctx)
 		if batch == nil || err != nil {

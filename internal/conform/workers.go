@@ -3,17 +3,17 @@ package conform
 import (
 	"cmp"
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/deltamount/deltamount/internal/conform/column"
 )
 
-// worker is the memory for decoding, and perhaps rewriting, one chunk at a time: about 10 MiB.
+// worker is the memory for decoding, and perhaps rewriting, one chunk at a time.
 type worker struct {
 	stream
 	splitMemory
@@ -21,16 +21,12 @@ type worker struct {
 	pages  []byte // not yet in the scratch file
 }
 
-// maxWorkers bounds memory on machines with many cores.
-const maxWorkers = 24
+// maxWorkers is as many as the memory for decoding lets run at once.
+const maxWorkers = 12
 
-var (
-	// There are more slots than cores, so that one file on a stalled store cannot take them all.
-	slots       = semaphore.NewWeighted(int64(min(4*runtime.GOMAXPROCS(0), 32)))
-	idleWorkers = sync.Pool{New: func() any { return new(worker) }}
-)
+var idleWorkers = sync.Pool{New: func() any { return new(worker) }}
 
-// job is work on one chunk of the result.
+// job is work on one chunk of the result. It is run again if it ends in column.ErrOutgrown.
 type job struct {
 	size int64
 	run  func(context.Context, *worker) error
@@ -51,7 +47,12 @@ func runJobs(ctx context.Context, jobs []job) error {
 	for range min(len(jobs), runtime.GOMAXPROCS(0), maxWorkers) {
 		group.Go(func() error {
 			for j := range queue {
-				if err := j.runInSlot(ctx); err != nil {
+				var allowance column.Allowance
+				err := column.ErrOutgrown
+				for errors.Is(err, column.ErrOutgrown) {
+					err = j.runWithin(ctx, &allowance)
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -61,14 +62,15 @@ func runJobs(ctx context.Context, jobs []job) error {
 	return group.Wait()
 }
 
-func (j job) runInSlot(ctx context.Context) (err error) {
-	if err := slots.Acquire(ctx, 1); err != nil {
+func (j job) runWithin(ctx context.Context, allowance *column.Allowance) (err error) {
+	if err := allowance.Acquire(ctx); err != nil {
 		return err
 	}
-	defer slots.Release(1)
+	defer allowance.Release()
 	defer recovered(&err)
 	w := idleWorkers.Get().(*worker)
-	if err = j.run(ctx, w); err == nil && cap(w.pages) < 4*spillSize {
+	w.reader.Allowance = allowance
+	if err = j.run(ctx, w); err == nil && allowance.IsUsual() && cap(w.pages) < 4*spillSize {
 		idleWorkers.Put(w)
 	}
 	return err

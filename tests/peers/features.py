@@ -366,3 +366,33 @@ def write_huge(path: str) -> int:
     table.delete(table.write(pa.table(columns), row_group_size=count), deleted)
     table.commit()
     return count - len(deleted)
+
+
+def write_large_pages(path: str, kind: str) -> int:
+    """Write files with deletions whose pages are as `kind` says, and return the bytes of the values left."""
+    plain = {"use_dictionary": False}
+    files, columns, rows, length, options = {
+        "data": (2, 2, 2000, 100_000, plain),
+        "uncompressed": (2, 1, 2000, 100_000, plain | {"compression": "none"}),
+        "dictionary": (2, 2, 200_000, 1000, {"compression": "zstd"}),
+        "medium": (8, 8, 2000, 6000, {}),
+        "value": (2, 1, 2, 100_000_000, plain),
+    }[kind]
+    noise = np.random.default_rng(1)
+    values = pa.array([noise.bytes(length) for _ in range(rows)])
+    table = Table(path).define([field(f"b{i}", "binary") for i in range(columns)])
+    limits = {"data_page_size": 1 << 30, "dictionary_pagesize_limit": 1 << 30, "write_statistics": False}
+    for _ in range(files):
+        table.delete(table.write(pa.table({f"b{i}": values for i in range(columns)}), **limits, **options), [0])
+    table.commit()
+    return files * columns * (rows - 1) * length
+
+
+def count_bytes(directory: str) -> int:
+    """Check that the files' columns are all equal, and count their bytes."""
+    total = 0
+    for path in Path(directory).iterdir():
+        first, *others = pq.read_table(path, page_checksum_verification=True).columns
+        assert all(first.equals(other) for other in others), path
+        total += pc.sum(pc.binary_length(first)).as_py() * (1 + len(others))
+    return total

@@ -26,7 +26,7 @@ type cursor struct {
 // cursor walks the first leaf of a field.
 func (g *Group) cursor(field *Field) *cursor {
 	leaf := field.leaves()[0]
-	c := &cursor{leaf: leaf.node, ctx: g.ctx, batch: &column.Batch{}, reader: column.Reader{InStep: true}}
+	c := &cursor{leaf: leaf.node, ctx: g.ctx, batch: &column.Batch{}}
 	c.reader.Open(g, leaf.node, g.chunk(leaf), g.NumRows)
 	return c
 }

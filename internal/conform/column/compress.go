@@ -75,6 +75,9 @@ var encoders = [...]*sync.Pool{
 
 // compress returns src compressed, in buffer's memory if that is enough.
 func (c Compression) compress(buffer, src []byte) []byte {
+	if len(src) >= HugePage {
+		buffer = withRoom(buffer[:0], len(src)+len(src)/128) // or the encoder would grow it step by step
+	}
 	switch c {
 	case NoCompression:
 		return append(buffer[:0], src...)
@@ -85,14 +88,17 @@ func (c Compression) compress(buffer, src []byte) []byte {
 		return codec.Encode(buffer[:0], src)
 	default:
 		encoder := encoders[c].Get().(*zstd.Encoder)
-		defer encoders[c].Put(encoder)
+		if len(src) < HugePage {
+			defer encoders[c].Put(encoder)
+		}
 		return encoder.EncodeAll(src, buffer[:0])
 	}
 }
 
-var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
-})
+var zstdDecoders = sync.Pool{New: func() any {
+	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true)) // the options are valid
+	return decoder
+}}
 
 var errWrongSize = errors.New("its size is not the declared one")
 
@@ -109,9 +115,9 @@ func decompress(codec format.Codec, dst, src []byte) error {
 		_, err := s2.Decode(dst, src)
 		return err
 	case format.Zstd:
-		decoder, err := zstdDecoder()
-		if err != nil {
-			return err
+		decoder := zstdDecoders.Get().(*zstd.Decoder)
+		if len(dst) < HugePage { // it holds on to its last input
+			defer zstdDecoders.Put(decoder)
 		}
 		decoded, err := decoder.DecodeAll(src, dst[:0])
 		if err == nil && len(decoded) != len(dst) {

@@ -90,6 +90,22 @@ func (d *deltaReader) read(dst []uint64) error {
 	return nil
 }
 
+// highest is the largest of the next count 32-bit numbers. It works on a copy, and
+// leaves faults to be found by read.
+func (d deltaReader) highest(count int) (highest int) {
+	var numbers [deltaBlock]uint64
+	for left := min(d.left, uint64(count)); left > 0; left -= min(left, deltaBlock) {
+		run := numbers[:min(left, deltaBlock)]
+		if d.read(run) != nil {
+			break
+		}
+		for _, number := range run {
+			highest = max(highest, int(uint32(number)))
+		}
+	}
+	return highest
+}
+
 // rest is what follows the numbers of a reader that has not started. It works on a copy.
 func (d deltaReader) rest() ([]byte, error) {
 	for d.left = max(d.left, 1) - 1; d.left > 0; d.left -= uint64(d.leftInRun) {

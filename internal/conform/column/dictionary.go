@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
-	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -36,7 +35,11 @@ func (d *Dictionary) Intern(value []byte) uint32 {
 	count := d.Entries.Len()
 	// A small table is kept almost empty, since each collision is a mispredicted branch.
 	if *slot = uint32(count); 3*count > len(d.slots) || 16*count > len(d.slots) && len(d.slots) < 1<<14 {
-		d.rehash(4 * len(d.slots))
+		growth := 4
+		if len(d.slots) >= 1<<20 {
+			growth = 2
+		}
+		d.rehash(growth * len(d.slots))
 	}
 	return uint32(count - 1)
 }
@@ -134,7 +137,7 @@ func (w *Writer) Intern(value []byte, mayRepeat bool) uint32 {
 // again and again as it grows.
 func (w *Writer) ExpectDictionary(size int) {
 	data := &w.dictionary.Entries.Data
-	*data = slices.Grow(*data, max(size-len(*data), 0))
+	*data = withRoom(*data, max(size-len(*data), 0))
 }
 
 // MaxDictionaryBytes is where other writers give up on a dictionary too.

@@ -1,14 +1,11 @@
 package column
 
 import (
-	"context"
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 )
@@ -22,14 +19,7 @@ func (e ReadError) Unwrap() error { return e.Err }
 const (
 	readAhead     = 256 << 10
 	maxHeaderSize = 16 << 20 // headers may hold whole values as statistics
-
-	// Pages above largePage draw on one budget for the whole process, so memory does not grow with
-	// the number of cores.
-	largePage       = 8 << 20
-	largePageBudget = 192 << 20
 )
-
-var largePages = semaphore.NewWeighted(largePageBudget)
 
 // pageReader reads a chunk's pages in order.
 type pageReader struct {
@@ -39,8 +29,6 @@ type pageReader struct {
 	buffer      []byte
 	unread      []byte // a part of buffer
 	plain       []byte
-	reserved    int64 // of largePages
-	unbudgeted  bool
 }
 
 func (p *pageReader) done() bool { return len(p.unread) == 0 && p.offset == p.end }
@@ -52,7 +40,10 @@ func (p *pageReader) fill(n int) error {
 		return nil
 	}
 	size := have + int(min(int64(max(n+1024, readAhead)-have), p.end-p.offset)) // with the next header
-	p.buffer = resize(p.buffer, size)
+	if cap(p.buffer) < size {
+		p.dropHuge()
+	}
+	p.buffer = withRoom(p.buffer[:0], size)[:size]
 	copy(p.buffer, p.unread)
 	p.unread = p.buffer
 	read, err := p.file.ReadAt(p.buffer[have:], p.offset)
@@ -72,7 +63,9 @@ func (p *pageReader) header() (format.PageHeader, error) {
 		}
 		header, length, err := format.DecodePageHeader(p.unread)
 		if err == nil {
-			p.unread = p.unread[length:]
+			if p.unread = p.unread[length:]; int64(int(header.Size)-len(p.unread)) > p.end-p.offset {
+				return header, errors.New("a page runs past the end of its column")
+			}
 			return header, nil
 		}
 		if !errors.Is(err, io.ErrUnexpectedEOF) || p.offset == p.end || want >= maxHeaderSize {
@@ -81,55 +74,36 @@ func (p *pageReader) header() (format.PageHeader, error) {
 	}
 }
 
-// next returns a page, decompressed, which the caller may change and use until the next call.
-func (p *pageReader) next(ctx context.Context) (format.PageHeader, []byte, error) {
-	header, err := p.header()
-	if err != nil {
-		return header, nil, err
-	}
+// body returns the page whose header was just read, decompressed. The caller may change it, and use
+// it until the next header is read.
+func (p *pageReader) body(header format.PageHeader) ([]byte, error) {
 	size := int(header.Size)
-	if int64(size-len(p.unread)) > p.end-p.offset {
-		return header, nil, errors.New("a page runs past the end of its column")
-	}
-	if err = p.reserve(ctx, int64(size)+int64(header.UncompressedSize)); err == nil {
-		err = p.fill(size)
-	}
-	if err != nil {
-		return header, nil, err
+	if err := p.fill(size); err != nil {
+		return nil, err
 	}
 	body := p.unread[:size:size]
 	p.unread = p.unread[size:]
 	if header.HasCRC && crc32.ChecksumIEEE(body) != header.CRC {
-		return header, nil, errors.New("a page fails its checksum")
+		return nil, errors.New("a page fails its checksum")
 	}
 	if p.codec == format.Uncompressed || header.Raw {
-		return header, body, nil
+		return body, nil
 	}
 	levels := header.RepSize + header.DefSize
-	p.plain = slices.Grow(p.plain[:0], int(header.UncompressedSize)+zstdSlack)[:header.UncompressedSize]
-	if copy(p.plain, body[:levels]); levels < header.UncompressedSize {
-		if err := decompress(p.codec, p.plain[levels:], body[levels:]); err != nil {
-			return header, nil, fmt.Errorf("a page cannot be decompressed: %w", err)
+	p.plain = withRoom(p.plain[:0], int(header.UncompressedSize)+zstdSlack)[:header.UncompressedSize]
+	plain := p.plain
+	if copy(plain, body[:levels]); levels < header.UncompressedSize {
+		if err := decompress(p.codec, plain[levels:], body[levels:]); err != nil {
+			return nil, fmt.Errorf("a page cannot be decompressed: %w", err)
 		}
 	}
-	return header, p.plain, nil
+	p.dropHuge()
+	return plain, nil
 }
 
-func (p *pageReader) reserve(ctx context.Context, size int64) error {
-	if size = min(size, largePageBudget); size <= max(largePage, p.reserved) || p.unbudgeted {
-		return nil
-	}
-	p.release() // first, so that no one waits while holding a share
-	if err := largePages.Acquire(ctx, size); err != nil {
-		return ReadError{err}
-	}
-	p.reserved = size
-	return nil
-}
-
-func (p *pageReader) release() {
-	if p.reserved > 0 {
-		largePages.Release(p.reserved)
-		p.reserved, p.buffer, p.plain = 0, nil, nil
+// dropHuge leaves huge buffers to whoever still uses them.
+func (p *pageReader) dropHuge() {
+	if p.buffer, p.plain = emptied(p.buffer), emptied(p.plain); p.buffer == nil {
+		p.unread = bytes.Clone(p.unread)
 	}
 }

@@ -21,9 +21,9 @@ type Reader struct {
 	Dictionary Values
 	// Encoding is that of the last batch's page.
 	Encoding format.Encoding
-	// InStep is for readers that one goroutine advances together. They never wait for the memory
-	// that other readers hold for large pages, which could be each other.
-	InStep bool
+	// Allowance is charged for the pages, and for the copies that a rewrite makes of them. Readers
+	// that one goroutine advances together have none: they all need their pages at once.
+	Allowance *Allowance
 
 	leaf          *format.Node
 	pages         pageReader
@@ -36,25 +36,53 @@ type Reader struct {
 	step          int // entries in a batch of this page
 	leftInChunk   int64
 	rowsLeft      int64
+
+	dictionaryCost, pageCost int64
 }
 
 // Open starts on a chunk that must hold the given number of rows.
 func (r *Reader) Open(file io.ReaderAt, leaf *format.Node, chunk *format.Chunk, rows int64) {
 	r.Close()
 	p := &r.pages
-	p.unbudgeted = r.InStep
 	p.file, p.offset, p.end, p.codec = file, chunk.Offset, chunk.Offset+chunk.Size, chunk.Codec
 	r.leaf, r.hasDictionary, r.started, r.leftInPage, r.leftInChunk, r.rowsLeft = leaf, false, false, 0, chunk.NumValues, rows
 	r.Dictionary.Reset(leaf.Width())
 }
 
-// Close lets go of the file, and of the memory for unusually large pages.
+// Close lets go of the file, and of huge pages.
 func (r *Reader) Close() {
-	if r.pages.reserved > 0 {
-		r.pages.release()
-		*r = Reader{}
+	r.dropHugePage()
+	if r.dictionaryCost >= HugePage {
+		r.Dictionary = Values{}
 	}
-	r.pages.file, r.pages.unread = nil, nil
+	r.pages.file, r.pages.unread, r.dictionaryCost, r.pageCost = nil, nil, 0, 0
+}
+
+// dropHugePage forgets all that points into the last page, if it was huge.
+func (r *Reader) dropHugePage() {
+	if r.pageCost >= HugePage {
+		r.rep, r.def, r.values, r.batch = hybrid{}, hybrid{}, valueDecoder{}, Batch{}
+		r.pages.dropHuge()
+	}
+}
+
+// charge covers the dictionary, the page, a batch of so many bytes, and the pages being written.
+func (r *Reader) charge(batchBytes int) error {
+	const written, copies = 4 << 20, 4
+	return r.Allowance.cover(written + r.dictionaryCost + r.pageCost + copies*int64(batchBytes))
+}
+
+// chargePage comes before the page is read.
+func (r *Reader) chargePage(header format.PageHeader) error {
+	const dictionaryCopies, bytesPerEntry = 5, 16
+	size := int64(max(header.Size, header.UncompressedSize))
+	switch r.pageCost = int64(header.Size) + size; {
+	case header.Type == format.DictionaryPage:
+		r.dictionaryCost = dictionaryCopies*size + bytesPerEntry*int64(header.NumValues)
+	case header.Encoding == format.DeltaByteArray || header.Encoding == format.DeltaLengthByteArray:
+		r.pageCost += 2 * size // one value may be all of it, and is put together elsewhere
+	}
+	return r.charge(0)
 }
 
 var errRowCount = errors.New("it does not hold the number of rows that the footer declares")
@@ -72,7 +100,7 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 		if r.leftInChunk == 0 || r.pages.done() {
 			return nil, errRowCount
 		}
-		if err := r.nextPage(ctx); err != nil {
+		if err := r.nextPage(); err != nil {
 			return nil, err
 		}
 	}
@@ -89,7 +117,9 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 		err = readHybrid(&r.values.runs, b.Indices, uint64(r.Dictionary.Len()))
 	} else {
 		b.Indices = b.Indices[:0]
-		b.Values, err = r.values.read(count)
+		if b.Values, err = r.values.read(count); err == nil {
+			err = r.charge(len(b.Values.Data))
+		}
 	}
 	return b, err
 }
@@ -115,8 +145,16 @@ func (r *Reader) readLevels(n int) error {
 	return readHybrid(&r.def, b.Def, uint64(r.leaf.MaxDef)+1)
 }
 
-func (r *Reader) nextPage(ctx context.Context) error {
-	header, body, err := r.pages.next(ctx)
+func (r *Reader) nextPage() error {
+	r.dropHugePage()
+	header, err := r.pages.header()
+	if err == nil {
+		err = r.chargePage(header)
+	}
+	if err != nil {
+		return err
+	}
+	body, err := r.pages.body(header)
 	if err != nil {
 		return err
 	}
@@ -144,10 +182,13 @@ func (r *Reader) nextPage(ctx context.Context) error {
 		return errRowCount
 	}
 	r.leftInPage, r.Encoding = count, header.Encoding
+	if err := r.values.start(r.leaf, header.Encoding, body); err != nil {
+		return err
+	}
 	// Batches are copied several times on their way, so those of long values are kept to about a page.
-	valueSize := max(len(body)/count, len(r.Dictionary.Data)/max(r.Dictionary.Len(), 1), 1)
+	valueSize := max(len(body)/count+r.values.prefixes.highest(count), len(r.Dictionary.Data)/max(r.Dictionary.Len(), 1), 1)
 	r.step = min(max(pageBytes/valueSize, 1), batchSize)
-	return r.values.start(r.leaf, header.Encoding, body)
+	return nil
 }
 
 func (r *Reader) readDictionary(header format.PageHeader, body []byte) error {
@@ -161,8 +202,11 @@ func (r *Reader) readDictionary(header format.PageHeader, body []byte) error {
 	if err != nil {
 		return err
 	}
-	r.hasDictionary = true
-	r.Dictionary.appendRange(&entries, 0, entries.Len())
+	if r.hasDictionary = true; len(body) >= HugePage {
+		r.Dictionary = entries // the page is dropped before the next is read, so nothing overwrites it
+	} else {
+		r.Dictionary.appendRange(&entries, 0, entries.Len())
+	}
 	return nil
 }
 

@@ -49,6 +49,9 @@ func (v *Values) Append(value []byte) {
 		v.Data = binary.LittleEndian.AppendUint32(v.Data, uint32(len(value)))
 		v.Ends = append(v.Ends, uint32(len(v.Data)+len(value)))
 	}
+	if len(value) >= HugePage {
+		v.Data = withRoom(v.Data, len(value)+1<<20) // with room for some ordinary ones
+	}
 	v.Data = append(v.Data, value...)
 }
 

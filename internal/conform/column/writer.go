@@ -14,6 +14,7 @@ const (
 	pageEntries = 1 << 16
 	// tightPageEntries gives the codec more to match, and saves headers where a column is almost nothing.
 	tightPageEntries = 1 << 20
+	tightPageBytes   = 8 << 20
 	// A page ends with a row, unless the row alone would make it this many times too large.
 	longRowFactor = 16
 )
@@ -45,6 +46,12 @@ func (w *Writer) Open(leaf *format.Node, compression Compression, emit func(page
 
 // Write adds a batch. Its indices are those that Intern returned.
 func (w *Writer) Write(b *Batch) error {
+	if !b.Indexed && len(b.Values.Data) >= HugePage { // a page of its own spares a copy
+		if err := w.flush(); err != nil {
+			return err
+		}
+		return w.writePage(b)
+	}
 	return w.write(b, Span{0, len(b.Def)}, Span{0, b.valueCount()})
 }
 
@@ -81,25 +88,29 @@ func (w *Writer) fullness() int {
 		limit = tightPageEntries
 	}
 	if w.compression == TightZstd {
-		byteLimit = largePage
+		byteLimit = tightPageBytes
 	}
 	return max(len(w.pending.Def)/limit, len(w.pending.Values.Data)/byteLimit)
 }
 
 func (w *Writer) flush() error {
-	b := &w.pending
-	if len(b.Def) == 0 {
+	if len(w.pending.Def) == 0 {
 		return nil
 	}
+	defer w.pending.Reset(w.leaf.Width())
+	return w.writePage(&w.pending)
+}
+
+func (w *Writer) writePage(b *Batch) error {
 	header := format.PageHeader{Type: format.DataPage, NumValues: int32(len(b.Def))}
 	w.plain = appendLevels(appendLevels(w.plain[:0], b.Rep, w.leaf.MaxRep), b.Def, w.leaf.MaxDef)
 	if levels := len(w.plain); len(b.Indices) > 0 {
-		w.packIndices(&header, levels)
+		w.packIndices(&header, levels, b.Indices)
 	} else {
-		w.packValues(&header, levels)
+		w.packValues(&header, levels, &b.Values)
 	}
 	w.chunk.NumValues += int64(len(b.Def))
-	b.Reset(w.leaf.Width())
+	w.plain, w.other = emptied(w.plain), emptied(w.other)
 	return w.emit(w.finishPage(header))
 }
 
@@ -112,9 +123,9 @@ func (w *Writer) offer(header *format.PageHeader, encoding format.Encoding) {
 	}
 }
 
-func (w *Writer) packIndices(header *format.PageHeader, levels int) {
+func (w *Writer) packIndices(header *format.PageHeader, levels int, indices []uint32) {
 	offer := func(width int) {
-		w.plain = appendHybrid(append(w.plain[:levels], byte(width)), w.pending.Indices, uint(width))
+		w.plain = appendHybrid(append(w.plain[:levels], byte(width)), indices, uint(width))
 		w.offer(header, format.RLEDictionary)
 	}
 	width := max(bits.Len(uint(w.dictionary.Entries.Len()-1)), 1)
@@ -126,8 +137,9 @@ func (w *Writer) packIndices(header *format.PageHeader, levels int) {
 	}
 }
 
-func (w *Writer) packValues(header *format.PageHeader, levels int) {
-	values, physical := &w.pending.Values, w.leaf.Physical
+func (w *Writer) packValues(header *format.PageHeader, levels int, values *Values) {
+	physical := w.leaf.Physical
+	w.plain = withRoom(w.plain, len(values.Data))
 	candidates := []format.Encoding{usableEncoding(w.Encoding, physical), format.Plain, tightEncodings[physical]}
 	if values.Len() == 0 {
 		candidates = candidates[1:2]
@@ -144,11 +156,12 @@ func (w *Writer) packValues(header *format.PageHeader, levels int) {
 
 func (w *Writer) finishPage(header format.PageHeader) []byte {
 	header.Size, header.CRC, header.HasCRC = int32(len(w.packed)), crc32.ChecksumIEEE(w.packed), true
-	w.page = append(header.Append(w.page[:0]), w.packed...)
+	page := append(withRoom(header.Append(w.page[:0]), len(w.packed)), w.packed...)
 	w.chunk.Encodings.Add(header.Encoding)
-	w.chunk.Size += int64(len(w.page))
-	w.chunk.UncompressedSize += int64(len(w.page)-len(w.packed)) + int64(header.UncompressedSize)
-	return w.page
+	w.chunk.Size += int64(len(page))
+	w.chunk.UncompressedSize += int64(len(page)-len(w.packed)) + int64(header.UncompressedSize)
+	w.page, w.packed = emptied(page), emptied(w.packed)
+	return page
 }
 
 // Finish emits the last data page and then the dictionary page, if the chunk's DictionarySize says
@@ -162,12 +175,13 @@ func (w *Writer) Finish() (format.Chunk, error) {
 		plain = appendValues(nil, &w.dictionary.Entries, format.Boolean, format.Plain)
 	}
 	w.packed = w.compression.compress(w.packed, plain)
-	page := w.finishPage(format.PageHeader{
+	header := format.PageHeader{
 		Type: format.DictionaryPage, NumValues: int32(w.dictionary.Entries.Len()), UncompressedSize: int32(len(plain)),
-	})
-	if len(plain) > largePage { // too much to keep for the next chunk
-		w.dictionary, w.packed, w.page = Dictionary{}, nil, nil
 	}
+	if len(plain) >= HugePage {
+		w.dictionary = Dictionary{}
+	}
+	page := w.finishPage(header)
 	w.chunk.DictionarySize = int64(len(page))
 	return w.chunk, w.emit(page)
 }
