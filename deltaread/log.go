@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -185,7 +184,7 @@ func (l *Log) probeFrom(ctx context.Context, version int64) ([]commitEntry, erro
 func (l *Log) inParallel(ctx context.Context, count int, job func(ctx context.Context, i int) error) error {
 	workers := parallelRequests
 	if l.root.IsLocal() {
-		workers = runtime.GOMAXPROCS(0)
+		workers = parallel.Cores
 	}
 	return parallel.Range(ctx, workers, count, func(ctx context.Context, i int) (err error) {
 		defer columnar.Recover(&err)

@@ -151,7 +151,7 @@ func (f *dataFile) Release(context.Context, fs.FileHandle) syscall.Errno {
 }
 
 func (f *dataFile) xattrs() xattrs {
-	return xattrs{{SourceXattr, func() (string, syscall.Errno) {
+	return xattrs{{sourceXattr, func() (string, syscall.Errno) {
 		file, errno := f.file()
 		if errno != 0 {
 			return "", errno

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 	"github.com/deltamount/deltamount/parquetwrite/inbox"
@@ -93,11 +95,17 @@ func Mount(mountPoint string, options Options) (*Server, error) {
 		return nil, err
 	}
 	m.canMapDirect = func() bool { return server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0 }
+	makeRoomForReaders()
 	// NewServer has answered the kernel's INIT, so the mount is ready. WaitMount would open a file in it
 	// from this process, which could then never exit if it were killed at that moment.
 	go server.Serve()
 	return &Server{server, cancel}, nil
 }
+
+// makeRoomForReaders follows NewServer, which takes from GOMAXPROCS how many goroutines may wait for
+// requests: at most 17. Each holds a scheduler slot while it waits, and with none to spare the runtime
+// keeps waking threads to take the slots back, on the cores that the callers need.
+func makeRoomForReaders() { runtime.GOMAXPROCS(parallel.Cores + min(max(parallel.Cores, 2), 16) + 1) }
 
 func (m *mount) kernelSettings() fuse.MountOptions {
 	options := slices.Clone(m.KernelOptions)

@@ -103,7 +103,7 @@ func (m *mount) versionXattrs(table *snapshot.Table, resolve func() (snapshot.Di
 	}
 	return xattrs{
 		{VersionXattr, of(func(dir snapshot.Dir) (string, error) { return strconv.FormatInt(dir.Version(), 10), nil })},
-		{SchemaXattr, of(func(dir snapshot.Dir) (string, error) { return dir.Schema(m.ctx) })},
+		{schemaXattr, of(func(dir snapshot.Dir) (string, error) { return dir.Schema(m.ctx) })},
 		fixedXattr(LocationXattr, table.Location().String()),
 	}
 }

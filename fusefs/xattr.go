@@ -8,8 +8,8 @@ import (
 // The extended attributes that the mount gives.
 const (
 	VersionXattr  = "user.delta.version"
-	SchemaXattr   = "user.delta.schema"
-	SourceXattr   = "user.delta.source"
+	schemaXattr   = "user.delta.schema"
+	sourceXattr   = "user.delta.source"
 	LocationXattr = "user.delta.location"
 )
 

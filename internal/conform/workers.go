@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/conform/column"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // worker is the memory for decoding, and perhaps rewriting, one chunk at a time.
@@ -44,7 +44,7 @@ func runJobs(ctx context.Context, jobs []job) error {
 	}
 	close(queue)
 	group, ctx := errgroup.WithContext(ctx)
-	for range min(len(jobs), runtime.GOMAXPROCS(0), maxWorkers) {
+	for range min(len(jobs), parallel.Cores, maxWorkers) {
 		group.Go(func() error {
 			for j := range queue {
 				var allowance column.Allowance

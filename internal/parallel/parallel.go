@@ -3,12 +3,16 @@ package parallel
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/panics"
 )
+
+// Cores is how many goroutines can compute at once. A mount later raises GOMAXPROCS above it.
+var Cores = runtime.GOMAXPROCS(0)
 
 // Range calls work for each number below count, starting them in order and at most limit at once.
 // The first error or panic cancels the others and is returned. Failing that, the result is ctx.Err().

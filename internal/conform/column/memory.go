@@ -3,11 +3,12 @@ package column
 import (
 	"context"
 	"errors"
-	"runtime"
 	"runtime/debug"
 	"slices"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 const (
@@ -32,7 +33,7 @@ type Allowance struct{ held, wanted int64 }
 // Acquire waits for the usual share, or for more after ErrOutgrown.
 func (a *Allowance) Acquire(ctx context.Context) error {
 	// There are more shares than cores, so that one file on a stalled store cannot take them all.
-	share := min(max(a.wanted, usualMemory, totalMemory/int64(4*runtime.GOMAXPROCS(0))), totalMemory)
+	share := min(max(a.wanted, usualMemory, totalMemory/int64(4*parallel.Cores)), totalMemory)
 	if err := budget.Acquire(ctx, share); err != nil {
 		return err
 	}
