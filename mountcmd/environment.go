@@ -100,10 +100,14 @@ func (e *environment) contentServer() (*content.Server, error) {
 		return nil, err
 	}
 	if e.cache, err = cache.Open(dir, int64(e.cacheSize)); err != nil {
-		return nil, fmt.Errorf("cannot use the cache folder (%w): give another --cache-dir", err)
+		return nil, errUnusableCache(err)
 	}
 	e.content = content.NewServer(e.stores, e.cache, e.logger)
 	return e.content, nil
+}
+
+func errUnusableCache(cause error) error {
+	return fmt.Errorf("cannot use the cache folder (%w): give another --cache-dir", cause)
 }
 
 func (e *environment) close() {

@@ -94,7 +94,10 @@ func (r *tableRun) useTempDir() (err error) {
 	if r.table.Options.TempDir, err = r.cachePath(); err != nil {
 		return err
 	}
-	return os.MkdirAll(r.table.Options.TempDir, 0o700)
+	if err := os.MkdirAll(r.table.Options.TempDir, 0o700); err != nil {
+		return errUnusableCache(err)
+	}
+	return nil
 }
 
 // useContent prepares for reading the table's data files.

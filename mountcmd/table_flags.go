@@ -44,8 +44,10 @@ func bindLimit(command *cobra.Command, limit *int64, usage string) {
 	*limit = -1
 	command.Flags().Func("limit", usage, func(text string) error {
 		count, err := strconv.ParseUint(text, 10, 63)
-		*limit = int64(count)
-		return err
+		if *limit = int64(count); err != nil {
+			return errors.New("it is not a whole number of 0 or more")
+		}
+		return nil
 	})
 }
 

@@ -1,6 +1,8 @@
 package mountcmd
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -66,10 +68,12 @@ func newHistoryCommand() *cobra.Command {
 			return err
 		}
 		if r.json {
+			lines := bufio.NewWriterSize(r.stdout, 64<<10)
+			r.stdout = lines
 			for i := 0; i < len(summaries) && err == nil; i++ {
 				err = r.print(summaries[i], "")
 			}
-			return err
+			return cmp.Or(err, lines.Flush())
 		}
 		grid := rowformat.NewGrid(r.stdout, []string{"VERSION", "TIME (UTC)", "OPERATION", "USER", "ADDED", "REMOVED"}, []bool{0: true, 5: false})
 		for i := 0; i < len(summaries) && err == nil; i++ {

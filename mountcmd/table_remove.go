@@ -2,6 +2,7 @@ package mountcmd
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,9 @@ func newDeleteCommand() *cobra.Command {
 		Example: `  deltamount delete s3://lake/sales --where "region = 'eu' AND day < '2026-01-01'" --dry-run`,
 		Args:    wantArgs(1, 1),
 	}, func(ctx context.Context, r *tableRun, _ []string) error {
+		if where == nil {
+			return errors.New(`say which rows to delete, as in --where "day < '2026-01-01'", or --where true for all`)
+		}
 		if err := r.useContent(); err != nil {
 			return err
 		}
@@ -35,7 +39,6 @@ func newDeleteCommand() *cobra.Command {
 	})
 	bindWhere(command.Flags(), &where, "the SQL `condition`; rows for which it is null are kept")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "count the rows and change nothing")
-	_ = command.MarkFlagRequired("where") // the flag exists
 	return command
 }
 

@@ -21,11 +21,13 @@ type Input struct {
 	Path string
 	// Partition supplies columns, whether or not the table is partitioned by them.
 	Partition []DirValue
+
+	footer *conform.Footer // if it has been read already
 }
 
 // use calls work with the input open, and names the input in any refusal.
 func (in Input) use(work func(Input, *conform.Footer) error) error {
-	err := panics.Guard(func() error {
+	err := panics.Guard(func() (err error) {
 		if in.Data == nil {
 			file, err := os.Open(in.Path)
 			if err != nil {
@@ -38,11 +40,12 @@ func (in Input) use(work func(Input, *conform.Footer) error) error {
 			}
 			in.Data, in.Size = file, info.Size()
 		}
-		footer, err := conform.ReadIncomingFooter(in.Data, in.Size)
-		if err != nil {
-			return err
+		if in.footer == nil {
+			if in.footer, err = conform.ReadIncomingFooter(in.Data, in.Size); err != nil {
+				return err
+			}
 		}
-		return work(in, footer)
+		return work(in, in.footer)
 	})
 	if refused, ok := errors.AsType[*RefusedError](err); ok && !errors.Is(err, delta.ErrUnsupported) {
 		return &RefusedError{in.Name, refused.Cause, refused.Remedy}
@@ -91,19 +94,18 @@ func (tx *Transaction) addInputs(ctx context.Context, write Write) error {
 	if err := tx.prepare(write.Inputs, write.PartitionBy); err != nil {
 		return err
 	}
-	if err := tx.table.stores.CheckAtomicCreate(ctx, tx.table.Root()); err != nil {
-		return err
-	}
-	return parallel.Each(ctx, maxUploads, write.Inputs, func(ctx context.Context, input Input) error {
-		if write.Progress != nil {
-			defer write.Progress()
-		}
-		return input.use(func(in Input, footer *conform.Footer) error {
-			file, err := tx.fit(in, footer)
-			if err != nil {
-				return err
+	return tx.WhileProbing(ctx, func(ctx context.Context) error {
+		return parallel.Each(ctx, maxUploads, write.Inputs, func(ctx context.Context, input Input) error {
+			if write.Progress != nil {
+				defer write.Progress()
 			}
-			return file.store(ctx)
+			return input.use(func(in Input, footer *conform.Footer) error {
+				file, err := tx.fit(in, footer)
+				if err != nil {
+					return err
+				}
+				return file.store(ctx)
+			})
 		})
 	})
 }

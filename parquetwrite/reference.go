@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/deltamount/deltamount/internal/conform"
@@ -24,24 +26,51 @@ type Reference struct {
 
 const copyInstead = "copy the rows in with write instead"
 
+// keptFooterBytes bounds the footers that need not be read twice. Parsed, they take several times as much.
+const keptFooterBytes = 16 << 20
+
+// lazyFile is opened only if it is read.
+type lazyFile struct {
+	open func() (storage.File, error)
+	once sync.Once
+	file storage.File
+	err  error
+}
+
+func (f *lazyFile) ReadAt(p []byte, offset int64) (int, error) {
+	if f.once.Do(func() { f.file, f.err = f.open() }); f.err != nil {
+		return 0, f.err
+	}
+	return f.file.ReadAt(p, offset)
+}
+
+func (f *lazyFile) close() {
+	if f.file != nil {
+		f.file.Close()
+	}
+}
+
 // AddReferences adds files without copying them, and defines the table from them if there is none.
 // It reads only footers, unless the table's rules, its partitioning or a conversion depend on values.
 // It may be called once.
 func (tx *Transaction) AddReferences(ctx context.Context, references []Reference, partitionBy []string, progress func()) error {
-	use := func(ctx context.Context, reference Reference, work func(Input, *conform.Footer) error) error {
-		file, err := tx.table.stores.Open(ctx, reference.Location)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return Input{Name: reference.Location.String(), Data: file, Size: reference.Size, Partition: reference.Partition}.use(work)
+	footers := make([]*conform.Footer, len(references))
+	use := func(ctx context.Context, i int, work func(Input, *conform.Footer) error) error {
+		reference := references[i]
+		file := &lazyFile{open: func() (storage.File, error) { return tx.table.stores.Open(ctx, reference.Location) }}
+		defer file.close()
+		return Input{Name: reference.Location.String(), Data: file, Size: reference.Size, Partition: reference.Partition, footer: footers[i]}.use(work)
 	}
 	e := tx.evolution()
 	if e != nil {
 		// Footers are fetched in parallel and merged in order, so that the schema is the same every time.
 		schemas := make([]delta.Schema, len(references))
+		var kept atomic.Int64
 		err := parallel.Range(ctx, maxUploads, len(references), func(ctx context.Context, i int) error {
-			return use(ctx, references[i], func(_ Input, footer *conform.Footer) (err error) {
+			return use(ctx, i, func(_ Input, footer *conform.Footer) (err error) {
+				if kept.Add(footer.Length()) <= keptFooterBytes {
+					footers[i] = footer
+				}
 				schemas[i], err = conform.SchemaOf(footer)
 				return err
 			})
@@ -56,14 +85,14 @@ func (tx *Transaction) AddReferences(ctx context.Context, references []Reference
 	if err := tx.evolve(e, partitionBy); err != nil {
 		return err
 	}
-	return parallel.Each(ctx, maxUploads, references, func(ctx context.Context, reference Reference) error {
+	return parallel.Range(ctx, maxUploads, len(references), func(ctx context.Context, i int) error {
 		defer progress()
-		return use(ctx, reference, func(in Input, footer *conform.Footer) error {
+		return use(ctx, i, func(in Input, footer *conform.Footer) error {
 			file, err := tx.fit(in, footer)
 			if err != nil || footer.NumRows() == 0 {
 				return err
 			}
-			return file.refer(ctx, reference)
+			return file.refer(ctx, references[i])
 		})
 	})
 }

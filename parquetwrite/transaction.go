@@ -82,6 +82,16 @@ func (tx *Transaction) State(ctx context.Context) (*deltaread.State, error) {
 	return tx.versions.State(ctx, tx.header.Version)
 }
 
+// WhileProbing runs work that leads to a commit while it asks whether the store can commit at all,
+// which takes three requests in a row the first time. A store that cannot cuts the work short.
+func (tx *Transaction) WhileProbing(ctx context.Context, work func(context.Context) error) error {
+	if tx.table.Root().IsLocal() {
+		return work(ctx)
+	}
+	// The probe outlives failed work, or it would leave its object behind.
+	return parallel.All(ctx, work, func(context.Context) error { return tx.table.stores.CheckAtomicCreate(ctx, tx.table.Root()) })
+}
+
 // Add makes live a file that the table has held before, with its statistics and row ids.
 func (tx *Transaction) Add(add delta.Add) {
 	add.DataChange = true

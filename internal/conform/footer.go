@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync"
 	"math"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -47,24 +48,36 @@ func ReadFooter(r io.ReaderAt, size int64) (*Footer, error) {
 	if size < magicSize+trailerSize {
 		return nil, unreadable(ErrNotParquet)
 	}
+	// Each read may be a request, so the first is large enough for most footers.
+	buffer := tailBuffers.Get().(*[guessedTail]byte)
+	defer tailBuffers.Put(buffer)
+	guess := buffer[:min(size, guessedTail)]
 	var head [magicSize]byte
-	var trailer [trailerSize]byte
-	if err := errors.Join(readFull(r, head[:], 0), readFull(r, trailer[:], size-trailerSize)); err != nil {
+	if err := errors.Join(readFull(r, head[:], 0), readFull(r, guess, size-int64(len(guess)))); err != nil {
 		return nil, err
 	}
-	length, err := FooterLength(trailer[:])
+	length, err := FooterLength(guess[int64(len(guess))-trailerSize:])
 	if err != nil {
 		return nil, err
 	}
 	if length > size || string(head[:]) != format.Magic {
 		return nil, unreadable(ErrNotParquet)
 	}
-	tail := make([]byte, length)
-	if err := readFull(r, tail, size-length); err != nil {
-		return nil, err
+	tail, missing := make([]byte, length), max(length-int64(len(guess)), 0)
+	if copy(tail[missing:], guess[int64(len(guess))-(length-missing):]); missing > 0 {
+		if err := readFull(r, tail[:missing], size-length); err != nil {
+			return nil, err
+		}
 	}
 	return ParseFooter(tail, size)
 }
+
+const guessedTail = 16 << 10
+
+var tailBuffers = sync.Pool{New: func() any { return new([guessedTail]byte) }}
+
+// Length is that of the footer itself.
+func (f *Footer) Length() int64 { return f.length }
 
 // FooterLength is the length of the tail that ParseFooter needs, these eight bytes included.
 func FooterLength(last8 []byte) (int64, error) {

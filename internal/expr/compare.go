@@ -40,12 +40,23 @@ func comparing[T scalar](wanted ordering, order func(a, b T) int) kernel {
 	}
 }
 
-func compareInts(a, b int64) int { return int(truth(a > b) - truth(a < b)) }
+// comparingInts is comparing with no call for each row, since most conditions are on integers and times.
+func comparingInts(wanted ordering) kernel {
+	return func(s *step) *vector {
+		result, slice := strictResult[int64](s)
+		a, aMask, b, bMask := s.args[0].ints, s.args[0].mask, s.args[1].ints, s.args[1].mask
+		for row := range slice {
+			x, y := a[row&aMask], b[row&bMask]
+			slice[row] = int64(wanted) >> uint(truth(x > y)+truth(x >= y)) & 1
+		}
+		return result
+	}
+}
 
 func compare(at place, wanted ordering, left, right *node) *node {
 	args := forComparison(at, left, right)
 	t := args[0].typ
-	apply := byStorage(t, comparing(wanted, compareInts), comparing(wanted, compareFloats),
+	apply := byStorage(t, comparingInts(wanted), comparing(wanted, compareFloats),
 		comparing(wanted, decimal.Cmp), comparing(wanted, strings.Compare))
 	return operation(left.place, booleanType, apply, args...).bounded(func(args []extent) extent {
 		possible := args[0].orderings(t, args[1])

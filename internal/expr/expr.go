@@ -117,30 +117,58 @@ func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``"
 // Columns lists the top-level columns that the expression reads, as the schema spells them.
 func (e *Expr) Columns() []string { return slices.Clone(e.columns) }
 
+// Select appends the positions of the rows for which a condition is true. The batch is as for Eval.
+func (e *Expr) Select(ctx context.Context, batch arrow.RecordBatch, rows []int32) ([]int32, error) {
+	err := e.eachChunk(ctx, batch, func(part chunk, result *vector) error {
+		// Every row is written and only some are counted, since a branch here would often be mispredicted.
+		count := len(rows)
+		rows = slices.Grow(rows, part.count)[:count+part.count]
+		for row := range part.count {
+			rows[count] = int32(part.start + row)
+			count += int(truth(result.is(row, true)))
+		}
+		rows = rows[:count]
+		return nil
+	})
+	return rows, err
+}
+
+func (e *Expr) eachChunk(ctx context.Context, batch arrow.RecordBatch, use func(chunk, *vector) error) error {
+	for start, total := 0, int(batch.NumRows()); start < total; start += chunkRows {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		part := chunk{batch, start, min(chunkRows, total-start), new(maxStrings)}
+		result, err := e.root.eval(part, everyRow)
+		if err == nil {
+			err = use(part, result)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Eval computes the expression for each row. The batch holds at least Columns, by logical name and
 // in their canonical Arrow types.
 func (e *Expr) Eval(ctx context.Context, batch arrow.RecordBatch) (arrow.Array, error) {
 	resultType := conform.ArrowType(e.root.typ)
 	builder := array.NewBuilder(memory.DefaultAllocator, resultType)
 	defer builder.Release()
-	total := int(batch.NumRows())
-	builder.Reserve(total)
+	builder.Reserve(int(batch.NumRows()))
 	resultBytes := 0
-	for start := 0; start < total; start += chunkRows {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		part := chunk{batch, start, min(chunkRows, total-start), new(maxStrings)}
-		result, err := e.root.eval(part, everyRow)
-		if err != nil {
-			return nil, err
-		}
+	err := e.eachChunk(ctx, batch, func(part chunk, result *vector) error {
 		for row := 0; row < part.count && isText(e.root.typ); row++ {
 			if resultBytes += len(result.text(row)); resultBytes > maxStrings {
-				return nil, &Error{e.root.place, errTooLong}
+				return &Error{e.root.place, errTooLong}
 			}
 		}
 		appendVector(builder, result, part.count)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return builder.NewArray(), nil
 }

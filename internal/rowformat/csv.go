@@ -44,8 +44,11 @@ func csvLines(schema delta.Schema, columns []arrow.Array) encoder {
 func quoteCSV(out []byte, start int) []byte {
 	field := out[start:]
 	needed := len(field) == 0 || field[0] == ' ' || field[len(field)-1] == ' '
-	for i := 0; i < len(field) && !needed; i++ {
-		needed = field[i] < ' ' || field[i] == ',' || field[i] == '"'
+	for _, c := range field {
+		if c <= ',' && (c < ' ' || c == ',' || c == '"') {
+			needed = true
+			break
+		}
 	}
 	if !needed {
 		return out

@@ -41,8 +41,8 @@ func plain(t delta.Type, column arrow.Array) encoder {
 	case *array.Date32:
 		return func(out []byte, i int) []byte { return appendDate(out, c.Value(i)) }
 	case *array.Timestamp:
-		zoned := t.Kind == delta.Timestamp
-		return func(out []byte, i int) []byte { return appendTime(out, time.UnixMicro(int64(c.Value(i))), zoned) }
+		times := timeWriter{zoned: t.Kind == delta.Timestamp}
+		return func(out []byte, i int) []byte { return times.append(out, int64(c.Value(i))) }
 	default:
 		return nestedJSON(t, column)
 	}
@@ -96,10 +96,40 @@ func appendDate(out []byte, day arrow.Date32) []byte {
 	return out[:len(out)-len("T00:00:00Z")]
 }
 
-func appendTime(out []byte, t time.Time, zoned bool) []byte {
-	out = t.UTC().AppendFormat(out, time.RFC3339Nano)
-	if zoned {
-		return out
+// timeWriter writes as time.RFC3339Nano does, in a fifth of the time if the day seldom changes.
+type timeWriter struct {
+	zoned bool
+	day   int64
+	date  []byte
+}
+
+func (w *timeWriter) append(out []byte, micros int64) []byte {
+	const perDay = secondsPerDay * 1e6
+	day, rest := micros/perDay, micros%perDay
+	if rest < 0 {
+		day, rest = day-1, rest+perDay
 	}
-	return out[:len(out)-len("Z")]
+	if w.date == nil || day != w.day {
+		w.day, w.date = day, appendDate(w.date[:0], arrow.Date32(day))
+	}
+	seconds, fraction := uint32(rest/1e6), uint32(rest%1e6)
+	text := [...]byte{0: 'T', 3: ':', 6: ':', 9: '.', 15: 0}
+	put := func(at int, pair uint32) { text[at], text[at+1] = byte('0'+pair/10), byte('0'+pair%10) }
+	put(1, seconds/3600)
+	put(4, seconds/60%60)
+	put(7, seconds%60)
+	put(10, fraction/10_000)
+	put(12, fraction/100%100)
+	put(14, fraction%100)
+	out = append(append(out, w.date...), text[:]...)
+	for out[len(out)-1] == '0' { // the point ends this
+		out = out[:len(out)-1]
+	}
+	if fraction == 0 {
+		out = out[:len(out)-1]
+	}
+	if w.zoned {
+		return append(out, 'Z')
+	}
+	return out
 }

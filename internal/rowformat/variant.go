@@ -95,3 +95,12 @@ func variantText(value variant.Value) string {
 		panic(fmt.Errorf("a variant holds a %T", v))
 	}
 }
+
+// appendTime is for a variant's times, which may have nanoseconds.
+func appendTime(out []byte, t time.Time, zoned bool) []byte {
+	out = t.UTC().AppendFormat(out, time.RFC3339Nano)
+	if zoned {
+		return out
+	}
+	return out[:len(out)-len("Z")]
+}

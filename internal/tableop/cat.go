@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -89,6 +90,9 @@ func project(schema delta.Schema, names []string) (delta.Schema, error) {
 	var chosen delta.Schema
 	for _, name := range names {
 		index := schema.Index(name)
+		if index < 0 {
+			index = schema.Index(strings.TrimSpace(name)) // as in 'id, fare'
+		}
 		if index < 0 {
 			return nil, fmt.Errorf("--columns: %w", expr.UnknownColumn(name, schema))
 		}

@@ -77,7 +77,7 @@ func (c *cloner) check(ctx context.Context) error {
 	if err := header.Protocol.CheckWritable(); err != nil {
 		return fmt.Errorf("cannot clone %s: %w", c.Log.Root(), err)
 	}
-	if source := c.Log.Root(); inside(source, c.dest) || inside(c.dest, source) {
+	if source := c.Log.Root(); source.Contains(c.dest) || c.dest.Contains(source) {
 		return fmt.Errorf("%s and %s overlap, so a vacuum of one would delete the other's files; clone to a separate folder", source, c.dest)
 	}
 	for _, err := range c.Stores.List(ctx, c.dest.Join(delta.LogDir), "") {
@@ -87,10 +87,6 @@ func (c *cloner) check(ctx context.Context) error {
 		return fmt.Errorf("%s already holds a %s; clone to a new folder", c.dest, delta.LogDir)
 	}
 	return c.Stores.CheckAtomicCreate(ctx, c.dest)
-}
-
-func inside(at, folder storage.Location) bool {
-	return strings.HasPrefix(at.String()+"/", strings.TrimSuffix(folder.String(), "/")+"/")
 }
 
 // copyLog writes what a reader starts from last, so that a clone that was cut short is unreadable

@@ -66,7 +66,8 @@ func (t *Table) Delete(ctx context.Context, where string, dryRun bool) (deleted 
 			return nil
 		}
 		// Readers infer the changes of a commit that removes only whole files.
-		if err := d.apply(ctx, hits, tx.WantsChangeData() && deleted.FilesRewritten > 0); err != nil {
+		withChangeData := tx.WantsChangeData() && deleted.FilesRewritten > 0
+		if err := tx.WhileProbing(ctx, func(ctx context.Context) error { return d.apply(ctx, hits, withChangeData) }); err != nil {
 			return err
 		}
 		result, err := tx.Commit(ctx, parquetwrite.Operation{

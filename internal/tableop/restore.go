@@ -65,10 +65,12 @@ func (t *Table) restore(ctx context.Context, tx *parquetwrite.Transaction, curre
 		}
 	}
 	advance := t.Track("checking", int64(len(added)), "files")
-	err = parallel.Each(ctx, parallelRequests, slices.Collect(maps.Values(added)), func(ctx context.Context, add delta.Add) error {
-		defer advance(1)
-		tx.Add(add)
-		return t.checkPresent(ctx, add)
+	err = tx.WhileProbing(ctx, func(ctx context.Context) error {
+		return parallel.Each(ctx, parallelRequests, slices.Collect(maps.Values(added)), func(ctx context.Context, add delta.Add) error {
+			defer advance(1)
+			tx.Add(add)
+			return t.checkPresent(ctx, add)
+		})
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return Change{}, fmt.Errorf("a file is gone, as after a vacuum: %w", err)

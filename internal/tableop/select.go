@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -93,15 +92,9 @@ func (t *Table) spec(state *deltaread.State, file deltaread.File) content.Spec {
 
 // matchingRows appends the positions in a batch for which a condition is true.
 func matchingRows(ctx context.Context, rows []int32, where *expr.Expr, file deltaread.File, batch arrow.RecordBatch) ([]int32, error) {
-	result, err := where.Eval(ctx, batch)
+	rows, err := where.Select(ctx, batch, rows)
 	if err != nil {
 		return nil, fmt.Errorf("--where, on a row of %s: %w", storage.Redact(file.Path()), err)
-	}
-	truths := result.(*array.Boolean)
-	for row := range truths.Len() {
-		if truths.Value(row) && truths.IsValid(row) {
-			rows = append(rows, int32(row))
-		}
 	}
 	return rows, nil
 }

@@ -85,15 +85,23 @@ func idOfFile(file deltaread.File) fileID {
 	return fileID{delta.CanonicalPath(file.Path()), file.DeletionVector().ID()}
 }
 
-// parallelFiles is how many data files are decoded at once. Each holds some megabytes.
+// parallelFiles is how many data files are decoded at once. Each holds some megabytes, unless it is
+// small, and then most of its time goes on waiting for a store.
 func (t *Table) parallelFiles(state *deltaread.State) int {
-	remote := !t.Log.Root().IsLocal()
+	const smallFile = 1 << 20
+	remote, small := !t.Log.Root().IsLocal(), true
 	for file := range state.Files() {
-		if remote = remote || strings.Contains(file.Path(), "://") && !strings.HasPrefix(file.Path(), "file:"); remote {
-			return max(16, runtime.GOMAXPROCS(0))
-		}
+		remote = remote || strings.Contains(file.Path(), "://") && !strings.HasPrefix(file.Path(), "file:")
+		small = small && file.Size() <= smallFile
 	}
-	return runtime.GOMAXPROCS(0)
+	switch {
+	case !remote:
+		return runtime.GOMAXPROCS(0)
+	case small:
+		return max(parallelRequests, runtime.GOMAXPROCS(0))
+	default:
+		return max(16, runtime.GOMAXPROCS(0))
+	}
 }
 
 // malformed describes a panic wherever the Arrow library meets input.
