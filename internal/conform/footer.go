@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"sync"
 	"math"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
 
