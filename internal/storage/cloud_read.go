@@ -114,18 +114,6 @@ func (r *resumingBody) Close() error {
 	return nil
 }
 
-// rangeHeader asks for what bucket.get does. It is empty for a whole object, which may have no bytes.
-func rangeHeader(offset, length int64) string {
-	switch {
-	case length > 0:
-		return fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)
-	case offset > 0:
-		return fmt.Sprintf("bytes=%d-", offset)
-	default:
-		return ""
-	}
-}
-
 // rangedBody checks that the answer to a get starts where it was asked to, and learns the object's
 // size from it.
 func rangedBody(content io.ReadCloser, object Object, offset int64, contentLength *int64, contentRange string) (*Body, error) {
@@ -139,7 +127,11 @@ func rangedBody(content io.ReadCloser, object Object, offset int64, contentLengt
 	default:
 		object.Size = *contentLength
 	}
-	if err != nil || first != offset || object.Size < 0 {
+	return checkedBody(content, object, err == nil && first == offset)
+}
+
+func checkedBody(content io.ReadCloser, object Object, startsRight bool) (*Body, error) {
+	if !startsRight || object.Size < 0 {
 		content.Close()
 		return nil, errors.New("the store did not answer with the range that was asked for and the object's size")
 	}

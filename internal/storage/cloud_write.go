@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"net/http"
@@ -38,7 +39,7 @@ type payload struct {
 func (s *cloudStore) newPayload(source io.ReaderAt, offset, size int64) (payload, error) {
 	hash := md5.New()
 	if s.login.entry.prefix.Scheme == GCS { // which takes a far quicker sum, and cannot overlap it with sending
-		hash = newCRC32C()
+		hash = crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	}
 	if _, err := io.Copy(hash, exactSection(source, offset, size)); err != nil {
 		return payload{}, fmt.Errorf("read what is to be stored: %w", err)

@@ -3,10 +3,8 @@ package storage
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
+	"encoding/binary"
 	"errors"
-	"hash"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"net/http"
@@ -17,9 +15,11 @@ import (
 
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/httptransport"
+	gcs "cloud.google.com/go/storage"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/gcsblob"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
-	gcs "google.golang.org/api/storage/v1"
 )
 
 func connectGCS(l *login) (bucketOpener, error) {
@@ -34,7 +34,7 @@ func connectGCS(l *login) (bucketOpener, error) {
 	client := watchedClient(l.transport)
 	if !anonymous {
 		found, err := credentials.DetectDefault(&credentials.DetectOptions{
-			Scopes: []string{gcs.DevstorageReadWriteScope}, Client: l.tokenClient(),
+			Scopes: []string{gcs.ScopeReadWrite}, Client: l.tokenClient(),
 			CredentialsFile: e.CredentialsFile,
 		})
 		if err == nil {
@@ -45,18 +45,22 @@ func connectGCS(l *login) (bucketOpener, error) {
 		}
 	}
 	endpoint = strings.TrimSuffix(strings.TrimSuffix(endpoint, "/"), "/storage/v1") + "/storage/v1/"
-	service, err := gcs.NewService(context.Background(), option.WithHTTPClient(client), option.WithEndpoint(endpoint))
+	// The HTTP client signs in. Without the last option the SDK would look for credentials of its own.
+	sdk, err := gcs.NewClient(context.Background(),
+		option.WithHTTPClient(client), option.WithEndpoint(endpoint), gcs.WithJSONReads(), option.WithoutAuthentication())
 	if err != nil {
 		return nil, err
 	}
-	return func(name string) (bucket, error) { return gcsBucket{service.Objects, name, l.timeout}, nil }, nil
+	sdk.SetRetry(gcs.WithPolicy(gcs.RetryNever))
+	return func(name string) (bucket, error) {
+		opened, err := gcsblob.OpenBucket(context.Background(), nil, name, &gcsblob.Options{Client: sdk})
+		return gcsBucket{opened, sdk.Bucket(name), l.timeout}, err
+	}, nil
 }
 
-// gcsBucket uses the plain JSON client. Google's larger one brings gRPC's control plane, whose
-// initialisers would double the time that every command takes to start.
 type gcsBucket struct {
-	objects *gcs.ObjectsService
-	name    string
+	blob    *blob.Bucket
+	sdk     *gcs.BucketHandle
 	timeout time.Duration
 }
 
@@ -75,15 +79,23 @@ func (gcsBucket) answer(err error) *answerError {
 	return answer
 }
 
-const gcsFields = "name,size,updated,generation"
-
-func gcsObject(item *gcs.Object) Object {
-	updated, _ := time.Parse(time.RFC3339, item.Updated) // the zero time stands for none
-	return Object{Name: item.Name, Size: int64(item.Size), ModTime: updated, Revision: strconv.FormatInt(item.Generation, 10)}
+// useObject is a hook that makes a call act on the given object.
+func useObject(object *gcs.ObjectHandle) hook {
+	return func(as func(any) bool) error {
+		var chosen **gcs.ObjectHandle
+		as(&chosen)
+		*chosen = object
+		return nil
+	}
 }
 
+func gcsObject(item *gcs.ObjectAttrs) Object {
+	return Object{Name: cmp.Or(item.Prefix, item.Name), Size: item.Size, ModTime: item.Updated, Revision: strconv.FormatInt(item.Generation, 10)}
+}
+
+// head uses the SDK, since gocloud has no hook here.
 func (b gcsBucket) head(ctx context.Context, key string) (Object, error) {
-	item, err := b.objects.Get(b.name, key).Fields(gcsFields).Context(ctx).Do()
+	item, err := b.sdk.Object(key).Attrs(ctx)
 	if err != nil {
 		return Object{}, err
 	}
@@ -91,71 +103,27 @@ func (b gcsBucket) head(ctx context.Context, key string) (Object, error) {
 }
 
 func (b gcsBucket) get(ctx context.Context, key string, offset, length int64) (*Body, error) {
-	call := b.objects.Get(b.name, key).Context(ctx)
-	if wanted := rangeHeader(offset, length); wanted != "" {
-		call.Header().Set("Range", wanted)
-	}
-	response, err := call.Download()
+	reader, err := b.blob.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{BeforeRead: useObject(b.sdk.Object(key))})
 	if err != nil {
 		return nil, err
 	}
-	modified, _ := http.ParseTime(response.Header.Get("Last-Modified")) // the zero time stands for none
-	object := Object{ModTime: modified, Revision: response.Header.Get("X-Goog-Generation")}
-	return rangedBody(withChecksum(response), object, offset, &response.ContentLength, response.Header.Get("Content-Range"))
-}
-
-func newCRC32C() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
-
-// withChecksum gives a body that fails at its end if it is a whole object and was damaged on the way.
-func withChecksum(response *http.Response) io.ReadCloser {
-	// The sum is of the stored bytes, which an object that is stored compressed may not arrive as.
-	if response.StatusCode == http.StatusOK && response.Header.Get("X-Goog-Stored-Content-Encoding") != "gzip" {
-		for sum := range strings.SplitSeq(strings.Join(response.Header.Values("X-Goog-Hash"), ","), ",") {
-			if want, ok := strings.CutPrefix(strings.TrimSpace(sum), "crc32c="); ok && want != "" {
-				return &summedBody{response.Body, newCRC32C(), want, response.ContentLength}
-			}
-		}
-	}
-	return response.Body
-}
-
-type summedBody struct {
-	io.ReadCloser
-	sum  hash.Hash
-	want string
-	left int64
-}
-
-func (b *summedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.sum.Write(p[:n])
-	if b.left -= int64(n); b.left == 0 && base64.StdEncoding.EncodeToString(b.sum.Sum(nil)) != b.want {
-		err = errors.New("the object fails its CRC32C checksum")
-	}
-	return n, err
+	var raw *gcs.Reader
+	reader.As(&raw)
+	object := Object{Size: reader.Size(), ModTime: reader.ModTime(), Revision: strconv.FormatInt(raw.Attrs.Generation, 10)}
+	return checkedBody(reader, object, raw.Attrs.StartOffset == offset)
 }
 
 func (b gcsBucket) page(ctx context.Context, q pageQuery) ([]Object, string, error) {
-	call := b.objects.List(b.name).Prefix(q.prefix).Delimiter("/").MaxResults(int64(q.size)).
-		Fields("nextPageToken,prefixes,items(" + gcsFields + ")")
-	if q.after != "" {
-		call.StartOffset(q.after)
-	}
-	if q.token != "" {
-		call.PageToken(q.token)
-	}
-	out, err := call.Context(ctx).Do()
-	if err != nil {
-		return nil, "", err
-	}
-	var objects []Object
-	for _, item := range out.Items {
-		objects = append(objects, gcsObject(item))
-	}
-	for _, folder := range out.Prefixes {
-		objects = append(objects, Object{Name: folder})
-	}
-	return objects, out.NextPageToken, nil
+	return listPage(ctx, b.blob, q, func(as func(any) bool) error {
+		var query *gcs.Query
+		as(&query)
+		query.Prefix, query.StartOffset, query.Projection = q.prefix, q.after, gcs.ProjectionNoACL
+		return query.SetAttrSelection([]string{"Name", "Size", "Updated", "Generation"})
+	}, func(item *blob.ListObject) Object {
+		var attributes gcs.ObjectAttrs
+		item.As(&attributes)
+		return gcsObject(&attributes)
+	})
 }
 
 // gcsStreamLimit is the most that goes in one request, and so is sent again after a failure: as much
@@ -166,20 +134,35 @@ var gcsStreamLimit int64 = parallelParts * partSize
 // repeats by itself. Parallel parts would be objects of their own, which a crash would leave in the
 // table, and which a bucket may charge for or refuse to delete.
 func (b gcsBucket) put(ctx context.Context, key string, content payload, ifAbsent bool) error {
-	chunk := 0
+	object, chunk := b.sdk.Object(key), 0
+	if ifAbsent {
+		object = object.If(gcs.Conditions{DoesNotExist: true})
+	}
 	if content.size > gcsStreamLimit {
 		chunk = partSize
 	}
-	object := &gcs.Object{Name: key, ContentType: "application/octet-stream", Crc32c: content.sumText()}
-	call := b.objects.Insert(b.name, object).Name(key).Context(ctx).
-		Media(exactSection(content.source, content.offset, content.size), googleapi.ChunkSize(chunk), googleapi.ChunkRetryDeadline(2*b.timeout))
-	if ifAbsent {
-		call.IfGenerationMatch(0)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	writer, err := b.blob.NewWriter(ctx, key, &blob.WriterOptions{
+		ContentType: "application/octet-stream",
+		BeforeWrite: func(as func(any) bool) error {
+			err := useObject(object)(as)
+			var raw *gcs.Writer
+			as(&raw)
+			raw.CRC32C, raw.SendCRC32C, raw.DisableAutoChecksum = binary.BigEndian.Uint32(content.sum), true, true
+			raw.ChunkSize, raw.ChunkRetryDeadline = chunk, 2*b.timeout
+			return err
+		},
+	})
+	if err != nil {
+		return err
 	}
-	_, err := call.Do()
-	return err
+	if _, err = io.Copy(writer, exactSection(content.source, content.offset, content.size)); err != nil {
+		cancel() // or Close would store what was written so far
+	}
+	return cmp.Or(err, writer.Close())
 }
 
 func (b gcsBucket) delete(ctx context.Context, key string) error {
-	return b.objects.Delete(b.name, key).Context(ctx).Do()
+	return b.blob.DeleteWithOptions(ctx, key, &blob.DeleteOptions{BeforeDelete: useObject(b.sdk.Object(key))})
 }

@@ -19,7 +19,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/s3blob"
 )
 
 func connectS3(l *login) (bucketOpener, error) {
@@ -59,13 +62,17 @@ func connectS3(l *login) (bucketOpener, error) {
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 	})
 	return func(name string) (bucket, error) {
-		b := &s3Bucket{sdk: client, name: &name}
+		opened, err := s3blob.OpenBucket(context.Background(), client, name, nil)
+		b := &s3Bucket{blob: opened, sdk: client, name: &name}
 		b.region.Store(&loaded.Region)
-		return b, nil
+		return b, err
 	}, nil
 }
 
+// s3Bucket uses the SDK where gocloud has no hook for the key (head, and so delete), and for uploads:
+// gocloud's are buffered, carry no Content-MD5, split large commits, and are not aborted on a cancel.
 type s3Bucket struct {
+	blob   *blob.Bucket
 	sdk    *s3.Client
 	name   *string
 	region atomic.Pointer[string] // replaced when the bucket turns out to be in another
@@ -122,42 +129,75 @@ func optional(text string) *string {
 }
 
 func (b *s3Bucket) get(ctx context.Context, key string, offset, length int64) (*Body, error) {
-	out, err := b.sdk.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key, Range: optional(rangeHeader(offset, length))}, b.inRegion)
+	reader, err := b.blob.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{BeforeRead: func(as func(any) bool) error {
+		var in *s3.GetObjectInput
+		var options *[]func(*s3.Options)
+		as(&in)
+		as(&options)
+		in.Key, *options = &key, append(*options, b.inRegion)
+		return nil
+	}})
 	if err != nil {
 		return nil, err
 	}
-	object := Object{ModTime: value(out.LastModified), Revision: entityTag(value(out.ETag))}
-	return rangedBody(out.Body, object, offset, out.ContentLength, value(out.ContentRange))
+	var out s3.GetObjectOutput
+	reader.As(&out)
+	object := Object{ModTime: reader.ModTime(), Revision: entityTag(value(out.ETag))}
+	return rangedBody(reader, object, offset, out.ContentLength, value(out.ContentRange))
 }
 
-// s3PageSize is the most that S3 lists at once. Some compatible stores refuse a request for more.
-const s3PageSize = 1000
+func (b *s3Bucket) page(ctx context.Context, q pageQuery) ([]Object, string, error) {
+	return listPage(ctx, b.blob, q, func(as func(any) bool) error {
+		var in *s3.ListObjectsV2Input
+		var options *[]func(*s3.Options)
+		as(&in)
+		as(&options)
+		in.Prefix, in.StartAfter, in.EncodingType = &q.prefix, optional(q.after), types.EncodingTypeUrl // XML cannot carry every key
+		*options = append(*options, b.inRegion, checkedListing)
+		return nil
+	}, func(item *blob.ListObject) Object {
+		var folder types.CommonPrefix
+		if item.As(&folder) {
+			return Object{Name: value(folder.Prefix)}
+		}
+		var object types.Object
+		item.As(&object)
+		return Object{Name: value(object.Key), Size: item.Size, ModTime: item.ModTime, Revision: entityTag(value(object.ETag))}
+	})
+}
 
-func (b *s3Bucket) page(ctx context.Context, q pageQuery) (objects []Object, next string, err error) {
-	out, err := b.sdk.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
-		Bucket: b.name, Prefix: &q.prefix, Delimiter: new("/"), StartAfter: optional(q.after), ContinuationToken: optional(q.token),
-		MaxKeys: new(min(q.size, s3PageSize)), EncodingType: types.EncodingTypeUrl, // XML cannot carry every key
-	}, b.inRegion)
-	if err != nil {
-		return nil, "", err
-	}
-	if value(out.IsTruncated) {
-		next = value(out.NextContinuationToken)
-	}
+// checkedListing sees the parts of a listing's answer that gocloud does not pass on.
+var checkedListing = s3.WithAPIOptions(func(stack *middleware.Stack) error {
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("checkedListing", func(
+		ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
+	) (middleware.InitializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleInitialize(ctx, in)
+		if err == nil {
+			err = decodeListing(out.Result.(*s3.ListObjectsV2Output))
+		}
+		return out, metadata, err
+	}), middleware.Before)
+})
+
+func decodeListing(out *s3.ListObjectsV2Output) (err error) {
 	// The SDK reads an empty or foreign body as an empty listing.
-	if out.IsTruncated == nil || *out.IsTruncated && next == "" {
-		return nil, "", errNotAListing
+	if out.IsTruncated == nil || *out.IsTruncated && value(out.NextContinuationToken) == "" {
+		return errNotAListing
 	}
+	if !*out.IsTruncated {
+		out.NextContinuationToken = nil
+	}
+	var keys []*string
 	for _, item := range out.Contents {
-		objects = append(objects, Object{Name: *item.Key, Size: *item.Size, ModTime: value(item.LastModified), Revision: entityTag(value(item.ETag))})
+		keys = append(keys, item.Key)
 	}
 	for _, folder := range out.CommonPrefixes {
-		objects = append(objects, Object{Name: *folder.Prefix})
+		keys = append(keys, folder.Prefix)
 	}
-	for i := 0; i < len(objects) && err == nil && out.EncodingType == types.EncodingTypeUrl; i++ {
-		objects[i].Name, err = url.QueryUnescape(objects[i].Name)
+	for i := 0; i < len(keys) && err == nil && out.EncodingType == types.EncodingTypeUrl; i++ {
+		*keys[i], err = url.QueryUnescape(*keys[i])
 	}
-	return objects, next, err
+	return err
 }
 
 func (b *s3Bucket) put(ctx context.Context, key string, content payload, ifAbsent bool) error {

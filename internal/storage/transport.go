@@ -73,6 +73,9 @@ type watchedTransport struct{ next *http.Transport }
 
 func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	current := request.Context().Value(attemptKey{}).(*attempt)
+	if broken := current.broken.Load(); broken != nil && request.Method == http.MethodGet {
+		return nil, broken // Google's reader would reopen a broken body without limit
+	}
 	ctx, cancel := context.WithCancel(request.Context())
 	w := &watchdog{attempt: current, cancel: cancel}
 	w.attempt.signIn.Stop()
