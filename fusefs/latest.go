@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"syscall"
 
@@ -18,6 +19,13 @@ var _ fs.NodeListxattrer = (*newest)(nil)
 
 func (d *newest) resolve() (snapshot.Dir, error) {
 	return d.table.Latest(d.mount.ctx, snapshot.Fresh, false)
+}
+
+func (d *newest) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	if errors.Is(d.stat(out), snapshot.ErrNoName) {
+		return syscall.ENOENT
+	}
+	return 0
 }
 
 func (d *newest) Getxattr(_ context.Context, name string, dest []byte) (uint32, syscall.Errno) {

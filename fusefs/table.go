@@ -115,14 +115,21 @@ func (m *mount) in(table *snapshot.Table) inTable { return inTable{readOnly{moun
 
 func (d *inTable) errno(err error) syscall.Errno { return d.mount.readErrno(d.table.Location(), err) }
 
+// Getattr leaves a failed check for the listing to report, since readers skip what they cannot stat.
 func (d *inTable) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	_ = d.stat(out)
+	return 0
+}
+
+// stat gives attributes even if the check of the log fails.
+func (d *inTable) stat(out *fuse.AttrOut) error {
 	m := d.mount
 	modified := m.started
-	// A failed check is reported by the listing. A failed stat would make readers skip the directory.
-	if _, err := d.table.Versions(m.ctx, snapshot.Recent); err == nil {
+	_, err := d.table.Latest(m.ctx, snapshot.Recent, false)
+	if err == nil {
 		modified = m.lastCommit(d.table)
 	}
 	m.setDirAttr(&out.Attr, modified)
 	out.SetTimeout(m.changingLifetime())
-	return 0
+	return err
 }

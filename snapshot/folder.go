@@ -74,10 +74,7 @@ func (l *Library) JustListed(at storage.Location, name string) bool {
 
 // FindSubfolder fails with ErrNoName if Subfolders would not list the name.
 func (l *Library) FindSubfolder(ctx context.Context, at storage.Location, name string) error {
-	l.mu.Lock()
-	planned := slices.Contains(l.planned[at], name)
-	l.mu.Unlock()
-	if planned {
+	if l.isPlanned(at.Join(name)) {
 		return nil
 	}
 	stored, err := l.isStoredFolder(ctx, at.Join(name))

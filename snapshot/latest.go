@@ -5,6 +5,8 @@ import (
 	"errors"
 	"iter"
 	"slices"
+
+	"github.com/deltamount/deltamount/deltaread"
 )
 
 const (
@@ -14,9 +16,12 @@ const (
 	lookBack = 100
 )
 
-// Latest is the newest version's directory.
+// Latest is the newest version's directory. A table that awaits its first drop has no such name.
 func (t *Table) Latest(ctx context.Context, age Age, hive bool) (Dir, error) {
 	versions, err := t.Versions(ctx, age)
+	if errors.Is(err, deltaread.ErrNoTable) && t.library.isPlanned(t.Location()) {
+		err = ErrNoName
+	}
 	if err != nil {
 		return Dir{}, err
 	}

@@ -31,11 +31,10 @@ type Library struct {
 	options Options
 	views   *viewCache
 
-	mu            sync.Mutex
-	tables        map[storage.Location]*Table
-	planned       map[storage.Location][]string // by folder, the subfolders that Plan added
-	plannedTables map[storage.Location]bool
-	listings      *simplelru.LRU[storage.Location, listing]
+	mu       sync.Mutex
+	tables   map[storage.Location]*Table
+	planned  map[storage.Location][]string // by folder, the subfolders that Plan added
+	listings *simplelru.LRU[storage.Location, listing]
 }
 
 // NewLibrary makes no request.
@@ -44,7 +43,6 @@ func NewLibrary(options Options) *Library {
 	return &Library{
 		options: options, views: newViewCache(), listings: listings,
 		tables: map[storage.Location]*Table{}, planned: map[storage.Location][]string{},
-		plannedTables: map[storage.Location]bool{},
 	}
 }
 
@@ -99,7 +97,7 @@ func (l *Library) Status() []TableStatus {
 			statuses = append(statuses, TableStatus{Location: table.Location().String(), Version: version})
 			continue
 		}
-		if errors.Is(last.err, deltaread.ErrNoTable) && l.isPlannedTable(table.Location()) {
+		if errors.Is(last.err, deltaread.ErrNoTable) && l.isPlanned(table.Location()) {
 			continue
 		}
 		status := TableStatus{Location: table.Location().String(), Version: -1}

@@ -22,7 +22,6 @@ func (l *Library) Plan(ctx context.Context, at storage.Location, name string) (b
 	if !slices.Contains(l.planned[at], name) {
 		l.planned[at] = append(l.planned[at], name)
 	}
-	l.plannedTables[at.Join(name)] = true
 	return true, nil
 }
 
@@ -52,7 +51,6 @@ func (l *Library) Unplan(ctx context.Context, at storage.Location, name string) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.planned[at] = slices.DeleteFunc(l.planned[at], func(planned string) bool { return planned == name })
-	delete(l.plannedTables, at.Join(name))
 	return true
 }
 
@@ -64,8 +62,17 @@ func (l *Library) isOnlyPlanned(ctx context.Context, at storage.Location) bool {
 	return errors.Is(err, deltaread.ErrNoTable)
 }
 
-func (l *Library) isPlannedTable(at storage.Location) bool {
+// isPlanned is true of a table that Plan added, and of a folder on the way to one.
+func (l *Library) isPlanned(at storage.Location) bool {
+	parent, name := at.Split()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.plannedTables[at] && len(l.planned[at]) == 0
+	return slices.Contains(l.planned[parent], name)
+}
+
+func (l *Library) isPlannedTable(at storage.Location) bool {
+	l.mu.Lock()
+	isFolder := len(l.planned[at]) > 0
+	l.mu.Unlock()
+	return !isFolder && l.isPlanned(at)
 }

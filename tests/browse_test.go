@@ -221,7 +221,14 @@ func TestMkdirPlansATableAndRmdirTakesItBack(t *testing.T) {
 	harness.Check(t, os.MkdirAll(mount.Path("team", "new"), 0o755))
 	wantListing(t, mount.Path("team"), "new")
 	wantListing(t, mount.Path("team", "new"), "at", "drop", "history.jsonl", "hive", "overwrite", "rejected", "stage", "table.json")
+	for _, name := range []string{"latest", "hive/latest"} {
+		if _, err := os.Stat(mount.Path("team", "new", name)); !errors.Is(err, unix.ENOENT) {
+			t.Errorf("%s before the first drop: %v", name, err)
+		}
+	}
 	testenv.Output(t, testenv.Command(t, "find", mount.Dir))
+	testenv.Output(t, harness.Deltamount(t, "warm", mount.Dir))
+	testenv.Output(t, harness.Deltamount(t, "status", mount.Dir)) // it fails if a table is unreadable
 	harness.Check(t, unix.Rmdir(mount.Path("team", "new")))
 	harness.Check(t, unix.Rmdir(mount.Path("team")))
 	wantListing(t, mount.Dir)

@@ -188,6 +188,16 @@ func (l Location) Join(names ...string) Location {
 	return l
 }
 
+// Split undoes the Join of one name.
+func (l Location) Split() (folder Location, name string) {
+	l.Key, name = path.Split(l.Key)
+	if l.Key != "/" {
+		l.Key = strings.TrimSuffix(l.Key, "/")
+	}
+	l.otherKey = ""
+	return l, name
+}
+
 // Base is the last name in the location.
 func (l Location) Base() string { return path.Base(l.Bucket + "/" + l.Key) }
 
