@@ -89,18 +89,27 @@ func (f File) Size(ctx context.Context) (size int64, settled bool) {
 
 // Open gives the file's bytes: from the content server, or in memory for an empty version.
 func (f File) Open(ctx context.Context) (served *content.File, inMemory []byte, err error) {
+	if f.err != nil {
+		return nil, nil, f.err
+	}
+	served, inMemory, err = f.open(ctx)
+	// A local table that is created again can have the same paths with other content. So the log is
+	// checked after the file is open, when no such change can come unseen.
 	age := Known
 	if f.dir.table.Location().IsLocal() {
-		age = Fresh // a table created again can have the same paths with other content
+		age = Fresh
 	}
-	var spec content.Spec
-	var next content.Next
-	if err = f.err; err == nil {
-		_, err = f.dir.versions(ctx, age)
+	if _, checkErr := f.dir.versions(ctx, age); checkErr != nil {
+		if served != nil {
+			served.Close()
+		}
+		return nil, nil, checkErr
 	}
-	if err == nil {
-		spec, next, err = f.resolve(ctx, forOpen)
-	}
+	return served, inMemory, err
+}
+
+func (f File) open(ctx context.Context) (served *content.File, inMemory []byte, err error) {
+	spec, next, err := f.resolve(ctx, forOpen)
 	switch {
 	case err != nil:
 		return nil, nil, err
