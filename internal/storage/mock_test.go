@@ -219,7 +219,7 @@ func TestAzureFolderMarkersListAsFolders(t *testing.T) {
 func TestGCSObjectThatFailsItsChecksumIsAnError(t *testing.T) {
 	isolateEnvironment(t)
 	server := serve(t, httptest.NewServer, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Goog-Hash", "md5=JfnnlDI7RTiF9RgfG2JNCw==, crc32c=4waSgw==") // of 123456789
+		w.Header().Set("X-Goog-Hash", "md5=JfnnlDI7RTiF9RgfG2JNCw==,crc32c=4waSgw==") // of 123456789
 		fmt.Fprint(w, path.Base(r.URL.Path))
 	})
 	router := mockRouter(mockEntries(server.URL), server)
