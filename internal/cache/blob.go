@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,6 +40,7 @@ type Blob struct {
 	note     []byte
 	checksum uint64
 	unkept   bool
+	nameless int64 // its part of space.nameless
 }
 
 // Blob opens the blob with this key, building it if the cache has no sound one. The build goes on if
@@ -117,6 +118,7 @@ func (b *Blob) release() {
 	}
 	c.mu.Unlock()
 	if last {
+		c.space.nameless.Add(-b.nameless)
 		c.closeEntry(b.name(), b.file)
 	}
 }
@@ -178,7 +180,11 @@ func (b *Blob) build(ctx context.Context, build Build) error {
 	if b.note, err = build(ctx, scratch); err == nil {
 		err = b.seal(scratch)
 	}
+	if scratch.nameless {
+		b.nameless = scratch.written
+	}
 	if err != nil {
+		c.space.nameless.Add(-b.nameless)
 		c.space.unlink(scratch.name)
 		b.file.Close()
 		return err
@@ -211,14 +217,17 @@ func (b *Blob) seal(scratch *Scratch) error {
 
 // Scratch is a blob being built. It is safe for concurrent use.
 type Scratch struct {
-	space    *space
-	name     string
-	file     *os.File
-	nameless atomic.Bool
+	space *space
+	name  string
+	file  *os.File
+
+	mu       sync.Mutex
+	written  int64
+	nameless bool
 }
 
 // WriteAt goes on in a file with no name if the blob outgrows the cache, because a reader is waiting
-// for it. That file's space returns when it is closed.
+// and the bytes can come from nowhere else. Its space returns when it is closed, even by a crash.
 func (s *Scratch) WriteAt(p []byte, offset int64) (n int, err error) {
 	write := func() (err error) {
 		if err = step.Reach("cache.build"); err == nil {
@@ -226,17 +235,37 @@ func (s *Scratch) WriteAt(p []byte, offset int64) (n int, err error) {
 		}
 		return err
 	}
-	if s.nameless.Load() {
+	bytes := blocksOf(offset, int64(len(p)))
+	if s.count(bytes) {
+		s.space.evict(s.space.capacity())
 		err = write()
-	} else if err = s.space.spend(blocksOf(offset, int64(len(p))), write); errors.Is(err, errNoRoom) {
-		s.space.unlink(s.name)
-		s.nameless.Store(true)
+	} else if err = s.space.spend(bytes, write); errors.Is(err, errNoRoom) {
+		s.dropName()
 		err = write()
 	}
 	if err != nil {
 		return n, fmt.Errorf("writing to the cache: %w", err)
 	}
 	return n, nil
+}
+
+func (s *Scratch) count(bytes int64) (nameless bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.written += bytes; s.nameless {
+		s.space.nameless.Add(bytes)
+	}
+	return s.nameless
+}
+
+func (s *Scratch) dropName() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.nameless {
+		s.nameless = true
+		s.space.nameless.Add(s.written)
+		s.space.unlink(s.name)
+	}
 }
 
 // Truncate changes the length of the bytes written so far.

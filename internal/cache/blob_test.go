@@ -106,14 +106,23 @@ func TestBuildOutlastsAnImpatientCaller(t *testing.T) {
 	wantBlob(t, buildBlob(t, c, Key{1}, []byte("other")), []byte("first"))
 }
 
-func TestBlobLargerThanTheCacheIsServedAndNotKept(t *testing.T) {
+func TestBlobLargerThanTheCacheTakesItsPlaceWhileInUse(t *testing.T) {
+	const limit, size = 1 << 20, 3 << 20
 	dir := t.TempDir()
-	c := openCache(t, dir, 1<<20)
-	data := newSource(1, 3<<20).data
+	c := openCache(t, dir, limit)
+	data, other := newSource(1, size).data, newSource(2, limit/2)
+	other.scan(t, c)
 	wantBlob(t, buildBlob(t, c, Key{1}, data), data)
 	wantBlob(t, buildBlob(t, c, Key{1}, []byte("a reopen must not build again")), data)
-	if used := diskUsage(dir); used > 1<<20 {
-		t.Errorf("%d bytes on disk", used)
+	other.scan(t, c)
+	if counted, _ := c.Usage(); counted < size || diskUsage(dir) > limit/8 {
+		t.Errorf("%d bytes are counted, and %d are on disk beside the blob", counted, diskUsage(dir))
+	}
+
+	c.lingering.Swap(nil).release()
+	other.scan(t, c)
+	if counted, _ := c.Usage(); counted > limit || other.scan(t, c) > 0 {
+		t.Errorf("afterwards %d bytes are counted, or nothing is kept", counted)
 	}
 }
 

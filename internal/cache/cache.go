@@ -89,7 +89,9 @@ func Open(dir string, limitBytes int64) (*Cache, error) {
 }
 
 // Usage reports the bytes on disk, those of other processes included, and their limit.
-func (c *Cache) Usage() (used, limit int64) { return c.space.used(), c.space.limit }
+func (c *Cache) Usage() (used, limit int64) {
+	return c.space.used() + c.space.nameless.Load(), c.space.limit
+}
 
 // Room is the most that the cache can hold now: its limit, or less if the disk would fill first.
 func (c *Cache) Room() int64 {

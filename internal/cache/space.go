@@ -31,6 +31,8 @@ var errNoRoom = errors.New("the cache is full of files in use")
 type space struct {
 	cache *Cache
 	limit int64
+	// nameless is the bytes of this process's blobs that did not fit. The directory makes way for them.
+	nameless atomic.Int64
 
 	updating  sync.Mutex // so that goroutines queue here and not in flock, a thread each
 	reviewing atomic.Bool
@@ -46,7 +48,7 @@ type victim struct {
 }
 
 // capacity leaves a margin for the file system's own blocks.
-func (s *space) capacity() int64 { return s.limit - s.limit/32 - 2*blockSize }
+func (s *space) capacity() int64 { return s.limit - s.limit/32 - 2*blockSize - s.nameless.Load() }
 
 // spend makes room for so many bytes and then calls write, which adds at most that many.
 func (s *space) spend(bytes int64, write func() error) error {
