@@ -26,7 +26,18 @@ type dataFile struct {
 	shared      dataHandle
 	opens       int
 	cachedBuild uint64 // whose bytes the page cache may hold
+
+	stats       atomic.Int64 // since the first of these opens
+	oftenStated bool
 }
+
+// After each read by passthrough the kernel forgets the attributes, unless the mount is read-only, and
+// DuckDB then asks for them. A small file that is read in this way costs less in the page cache, where
+// reads keep them. A large one stays, since every other reader would find it slower there.
+const (
+	manyStats      = 4
+	maxCachedWhole = 1 << 20
+)
 
 var _ interface {
 	fs.NodeOpener
@@ -82,9 +93,8 @@ func (f *dataFile) settledAttr(attr *fuse.Attr) bool {
 	return size != 0
 }
 
-// Getattr must be quick: on a writable mount the kernel forgets the attributes at every read, and
-// DuckDB asks for them after each.
 func (f *dataFile) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	f.stats.Add(1)
 	if f.settledAttr(&out.Attr) {
 		out.SetTimeout(forever)
 		return 0
@@ -116,7 +126,8 @@ func (f *dataFile) openFirst() syscall.Errno {
 	if errno != 0 {
 		return errno
 	}
-	handle, errno := f.mount.openData(file)
+	f.oftenStated = f.stats.Swap(0) >= manyStats || f.oftenStated
+	handle, errno := f.mount.openData(file, f.oftenStated && f.size.Load() <= maxCachedWhole)
 	if errno != 0 {
 		// A file that outgrew its reserved size has a new one now.
 		f.size.Store(0)

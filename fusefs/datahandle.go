@@ -22,7 +22,7 @@ type dataHandle interface {
 	close()
 }
 
-func (m *mount) openData(file snapshot.File) (dataHandle, syscall.Errno) {
+func (m *mount) openData(file snapshot.File, preferPageCache bool) (dataHandle, syscall.Errno) {
 	table := file.Dir().Table().Location()
 	served, inMemory, err := file.Open(m.ctx)
 	switch {
@@ -30,7 +30,7 @@ func (m *mount) openData(file snapshot.File) (dataHandle, syscall.Errno) {
 		return nil, m.readErrno(table, err)
 	case served == nil:
 		return memoryHandle(inMemory), 0
-	case served.Whole() != nil:
+	case served.Whole() != nil && !preferPageCache:
 		return &passthroughHandle{servedHandle{m, table, served, fuse.FOPEN_KEEP_CACHE}}, 0
 	case served.Fetches() && m.canMapDirect():
 		// The kernel's read-ahead would blur which column chunks the reader wants.
