@@ -104,9 +104,9 @@ func (t *Table) claim(ctx context.Context, version int64, id string, entry []byt
 		} else if try == 0 && !errors.Is(err, fs.ErrExist) && !errors.Is(err, storage.ErrUnknownOutcome) {
 			return false, err
 		}
-		owner, readErr := t.commitID(ctx, version)
+		won, readErr := t.hasCommit(ctx, version, id)
 		if readErr == nil {
-			return owner == id, nil
+			return won, nil
 		}
 		if errors.Is(err, fs.ErrExist) {
 			err = readErr

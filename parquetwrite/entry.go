@@ -30,7 +30,7 @@ func (tx *Transaction) entry(ctx context.Context, operation Operation, versions 
 		info.InCommitTimestamp = max(info.Timestamp, previous.UnixMilli()+1)
 		info.Timestamp = info.InCommitTimestamp
 	}
-	// The protocol puts commitInfo first for in-commit timestamps, and commitID counts on it.
+	// The protocol puts commitInfo first for in-commit timestamps, and hasCommit counts on it.
 	actions := []delta.Action{{CommitInfo: info}}
 	if base == nil || !reflect.DeepEqual(definition.Protocol, base.Protocol) {
 		actions = append(actions, delta.Action{Protocol: &definition.Protocol})

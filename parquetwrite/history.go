@@ -30,31 +30,35 @@ func (t *Table) FindCommit(ctx context.Context, id string, since int64) (version
 
 func (t *Table) findCommit(ctx context.Context, id string, first, last int64) (int64, bool, error) {
 	for version := max(first, 0); version <= last; version++ {
-		owner, err := t.commitID(ctx, version)
+		found, err := t.hasCommit(ctx, version, id)
 		if errors.Is(err, fs.ErrNotExist) {
 			return 0, false, fmt.Errorf("%w, and version %d of %s has since left the log", storage.ErrUnknownOutcome, version, t.Root())
 		}
-		if err != nil || owner == id {
+		if err != nil || found {
 			return version, err == nil, err
 		}
 	}
 	return 0, false, nil
 }
 
-// commitID reads a log entry back. Ours begin with their id; any other gives some other text.
-func (t *Table) commitID(ctx context.Context, version int64) (string, error) {
+// hasCommit reads a log entry back, to see whether it begins with the id as ours do. If so it is made
+// durable, because whoever created it may not have got that far.
+func (t *Table) hasCommit(ctx context.Context, version int64, id string) (bool, error) {
 	body, err := t.stores.Read(ctx, t.entryLocation(version), 0, -1)
 	if err != nil {
-		return "", err
+		return false, err
 	}
 	defer body.Close()
 	line, err := bufio.NewReader(io.LimitReader(body, maxCommitInfo)).ReadBytes('\n')
 	if err != nil && !errors.Is(err, io.EOF) {
-		return "", err
+		return false, err
 	}
 	var first struct{ CommitInfo struct{ TxnID string } }
 	_ = json.Unmarshal(line, &first) // what does not parse is not ours
-	return first.CommitInfo.TxnID, nil
+	if first.CommitInfo.TxnID != id {
+		return false, nil
+	}
+	return true, t.stores.Sync(t.entryLocation(version))
 }
 
 func (t *Table) entryLocation(version int64) storage.Location {

@@ -100,6 +100,15 @@ func (s *localStore) syncName(draft *draft, key string) error {
 	return nil
 }
 
+func (s *localStore) sync(key string) error {
+	file, _, err := s.open(key)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return errors.Join(file.Sync(), s.syncParentOf(key))
+}
+
 func syncDir(fd int) error {
 	// Some network file systems cannot sync a directory, because their servers store each change at once.
 	if err := uninterrupted(func() error { return unix.Fsync(fd) }); !errors.Is(err, unix.EINVAL) {

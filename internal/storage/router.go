@@ -142,6 +142,14 @@ func (r *Router) CreateUnreferenced(ctx context.Context, at Location, body io.Re
 	})
 }
 
+// Sync makes an object durable that can be read, though its Create failed or never returned.
+func (r *Router) Sync(at Location) error {
+	if !at.IsLocal() {
+		return nil
+	}
+	return r.run("sync", at, 0, func(store) error { return r.local.sync(at.Key) })
+}
+
 // CheckAtomicCreate fails with ErrNotAtomic if the store that holds a table ignores the condition of
 // Create. It asks each bucket once, with a small object that it then removes.
 func (r *Router) CheckAtomicCreate(ctx context.Context, table Location) error {
