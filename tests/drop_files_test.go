@@ -1,10 +1,12 @@
 package tests
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -119,4 +121,21 @@ func TestPandasRangeIndexBecomesAColumn(t *testing.T) {
 	}
 	table.wantReason("cut", "reset_index")
 	harness.WantRows(t, table.source(), rows+"(5)", harness.Deltalake)
+}
+
+// A mapping is written back by whole pages, which may not be filled in yet.
+// Not parallel: the child that another test forks would close the file too.
+func TestDuckDBFileWrittenOutOfOrderWaitsForItsClose(t *testing.T) {
+	table := newDropTable(t)
+	content, err := os.ReadFile(duckDBFile(t, "SELECT range AS id FROM range(1, 4)", ", COMPRESSION uncompressed"))
+	harness.Check(t, err)
+	value := bytes.Index(content, []byte("\x02\x00\x00\x00\x00\x00\x00\x00"))
+	file, err := os.Create(table.path("drop/a"))
+	harness.Check(t, err)
+	defer file.Close()
+	harness.Check(t, file.Truncate(int64(len(content))))
+	_, first := file.WriteAt(slices.Concat(content[:value], []byte{0}, content[value+1:]), 0)
+	_, second := file.WriteAt(content, 0)
+	harness.Check(t, errors.Join(first, second, file.Close()))
+	table.want(1, 0, 1, 2, 3)
 }

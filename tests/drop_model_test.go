@@ -51,7 +51,7 @@ type dropModel struct {
 	random   *rand.Rand
 	files    map[string]*modelFile // in drop/, stage/job/ and rejected/
 	receipts map[string]*modelReceipt
-	spared   map[string]bool // names whose receipt may outlive one unlink, for a while after an error
+	spared   map[string]bool // names whose receipt may outlive one unlink, after a write that did not finish
 	writers  []*modelWriter
 	ids      []int64
 	version  int
@@ -218,7 +218,7 @@ func (m *dropModel) close(w *modelWriter, last bool) {
 	} else {
 		fd, _ = syscall.Dup(fd)
 	}
-	m.spared[name] = m.spared[name] || !ok
+	m.spared[name] = m.spared[name] || !ok || w.file != nil
 	m.did(ok, syscall.Close(fd), "close %q, last: %t", name, last)
 }
 
@@ -238,7 +238,8 @@ func (m *dropModel) moveName(from, to string) {
 }
 
 func (m *dropModel) unlink(name string) {
-	ok := m.exists(name)
+	ok, w := m.exists(name), m.writerOf(name)
+	m.spared[name] = m.spared[name] || w != nil && w.file != nil
 	m.unname(name)
 	delete(m.receipts, name)
 	m.did(ok, syscall.Unlink(m.path(name)), "unlink %s", name)

@@ -271,3 +271,81 @@ func TestDropToATableThatCannotBeWrittenNamesTheCause(t *testing.T) {
 	}
 	testenv.Output(t, daemon.Sandbox.Command("cmp", source, daemon.Path("t/rejected/a")))
 }
+
+func TestCleaningUpAnUnfinishedRunKeepsTheReceipt(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	table.put("drop/a", 1)
+	if _, err := harness.Call[struct{}](t, "drops.fail_in_duckdb", peerArgs{"path": table.path("drop/a")}); err == nil {
+		t.Error("the query did not fail")
+	}
+	table.put("drop/a", 1)
+
+	open, err := os.Create(table.path("drop/a"))
+	harness.Check(t, err)
+	defer open.Close()
+	_, err = open.Write(idFile(t, 1)[:20])
+	harness.Check(t, err)
+	harness.Check(t, os.Remove(open.Name()))
+	table.put("drop/a", 1)
+	table.want(1, 0, 1)
+}
+
+func TestReceiptsComeBackWithTheirTable(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	table.put("drop/a", 1)
+	table.mustShell(`cd drop; mv "$1" "$1.away"; while [ -n "$(ls)" ] || [ -e a ]; do sleep 0.01; done; mv "$1.away" "$1"`, table.source()+"/_delta_log")
+	pollUntil(t, "the receipt is back", func() bool { return table.receipt("drop/a") == "1" })
+	table.put("drop/a", 1)
+	table.want(1, 0, 1)
+}
+
+func TestFileLeftByADeadMountDoesNotPassForAReceipt(t *testing.T) {
+	t.Parallel()
+	first := newDropTable(t)
+	second := first.anotherMount()
+	second.put("drop/other", 2)
+	open, err := os.Create(first.path("drop/a"))
+	harness.Check(t, err)
+	_, err = open.Write(idFile(t, 1)[:20])
+	harness.Check(t, err)
+	first.daemon.Kill()
+	open.Close()
+	second.mustShell(`cp -n "$1" drop/`, savedFile(t, "a", idFile(t, 1)))
+	second.want(2, 0, 1, 2)
+}
+
+func TestNamesAndPathsAtTheirLimits(t *testing.T) {
+	t.Parallel()
+	table := newDropTable(t)
+	long := strings.Repeat("n", 255)
+	deep := strings.Repeat(long+"/", 10)
+	for i, name := range []string{long, deep[len(long)+1:] + "x/" + long, "a\nb", "-", " ", `*?[\`, "%2F", "a.reason.txt", "=", "x=1"} {
+		name = "drop/odd" + fmt.Sprint(i, "/") + name
+		table.put(name, 1)
+		wantErrno(t, "a misfit", table.try(name, misfitFile(t)), syscall.EBADMSG)
+		table.put(name, 1)
+	}
+	table.put("drop/.tree/"+deep+"a", 2)
+	harness.Check(t, os.MkdirAll(table.path("drop/"+deep), 0o755))
+	wantErrno(t, "a move that makes a path too long", table.move("drop/.tree", "drop/"+deep+"tree"), syscall.ENAMETOOLONG)
+	harness.Check(t, table.move("drop/.tree", "drop/tree"))
+	table.want(11, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2)
+	table.mustShell(`[ "$(find rejected -type f -printf . | wc -c)" = 20 ]; rm -r drop/* rejected/*`)
+}
+
+func TestFullTableDiskIsENOSPC(t *testing.T) {
+	t.Parallel()
+	lake := smallDisk(t, "256k")
+	writeIDTable(t, lake+"/t", nil)
+	table := dropTable{t, harness.Mount(t, lake), "t"}
+	for _, spare := range []string{"0", "4K"} { // no room for the data file, then none for the log entry
+		table.mustShell(`! cat /dev/zero > "$1"; truncate -s "-$2" "$1"`, lake+"/filler", spare)
+		wantErrno(t, "a drop", table.try("drop/a", idFile(t, 1)), syscall.ENOSPC)
+		table.want(0, 0)
+	}
+	harness.Check(t, os.Remove(lake+"/filler"))
+	harness.Check(t, table.move("rejected/a", "drop/a"))
+	table.want(1, 0, 1)
+}

@@ -39,12 +39,12 @@ func TestTwoWritersInOneProgramAreNotBothAcknowledged(t *testing.T) {
 func TestCleaningUpAfterAFailureKeepsTheReceipt(t *testing.T) {
 	f := newFixture(t)
 	check(t, f.try("drop/a", f.file(1)))
-	wantErrno(t, f.try("drop/a", f.file(1)[:30]), ErrRefused)
+	wantErrno(t, f.try("drop/a", f.file(1)[:30]), errRefused)
 	check(t, f.Remove("drop/a", Caller{Process: 1}))
 	check(t, f.try("drop/a", f.file(1)))
 	f.wantVersion(0)
 
-	wantErrno(t, f.try("drop/a", f.file(1)[:30]), ErrRefused)
+	wantErrno(t, f.try("drop/a", f.file(1)[:30]), errRefused)
 	check(t, f.Remove("drop/a", Caller{Process: 2}))
 	check(t, f.try("drop/a", f.file(1)))
 	f.wantVersion(1)
@@ -63,5 +63,5 @@ func TestMovedDirectoryKeepsThePartitionsAboveIt(t *testing.T) {
 
 func TestFilesJoinedEndToEndAreRefused(t *testing.T) {
 	f := newFixture(t)
-	wantErrno(t, f.try("drop/a", slices.Concat(f.file(1), f.file(2))), ErrRefused)
+	wantErrno(t, f.try("drop/a", slices.Concat(f.file(1), f.file(2))), errRefused)
 }

@@ -139,7 +139,12 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 	}
 	// The intent is synced while the data is stored, with a guess at the version that is usually right.
 	var early errgroup.Group
-	if reached := s.b.reached.Load(); reached > 0 && write.Attempted == nil {
+	if write.Attempted != nil {
+		// The earlier commit may be found, and then only this intent would clear the files after a power cut.
+		if err := intent.record(batch, *write.Attempted); err != nil {
+			return parquetwrite.Result{}, err
+		}
+	} else if reached := s.b.reached.Load(); reached > 0 {
 		early.Go(func() error { return intent.record(batch, reached+1) })
 	}
 	defer early.Wait() //nolint:errcheck // it matters only to a commit

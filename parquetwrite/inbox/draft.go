@@ -204,8 +204,9 @@ func (d *draft) checkIfFinished(by *Handle) error {
 	if err != nil || !footer.IsTight() {
 		return nil // more may follow
 	}
-	if strings.HasPrefix(footer.CreatedBy(), "DuckDB") && !by.redirected {
-		// DuckDB ignores close, so this is the last answer that it hears. Success must mean committed.
+	if strings.HasPrefix(footer.CreatedBy(), "DuckDB") && d.hasher != nil && !by.redirected {
+		// The writer may be DuckDB itself, which writes in order and ignores close. This is then the last
+		// answer that it hears, and success must mean committed.
 		return d.commit(true)
 	}
 	if receipt, err := d.b.readReceipt(d.path); err == nil && receipt.Size == d.size {
@@ -235,6 +236,11 @@ func (d *draft) commit(byDuckDB bool) error {
 // writer is who has written to the file, or else opened it.
 func (d *draft) writer() Caller {
 	return d.handles[max(0, slices.IndexFunc(d.handles, func(h *Handle) bool { return h.wrote }))].opener
+}
+
+// isWrittenBy reports whether a program has the file open and has not finished it.
+func (d *draft) isWrittenBy(caller Caller) bool {
+	return d != nil && d.file != nil && slices.ContainsFunc(d.handles, func(h *Handle) bool { return h.opener.mayBe(caller) })
 }
 
 // refuse fails the draft for good. A visible file leaves for rejected/.

@@ -10,9 +10,9 @@ import (
 	"github.com/deltamount/deltamount/parquetwrite"
 )
 
-// ErrRefused is the errno for bytes that the table does not take. It is not EINVAL, which mv reports
+// errRefused is the errno for bytes that the table does not take. It is not EINVAL, which mv reports
 // as a move of a directory into itself.
-const ErrRefused = syscall.EBADMSG
+const errRefused = syscall.EBADMSG
 
 // Error is a failure whose cause a person should see. The ordinary outcomes of file system calls,
 // and failures that were reported before, are a bare syscall.Errno instead.
@@ -36,7 +36,7 @@ func failure(err error) *Error {
 		return known
 	}
 	if _, refused := errors.AsType[*parquetwrite.RefusedError](err); refused {
-		return &Error{ErrRefused, err}
+		return &Error{errRefused, err}
 	}
 	if errors.Is(err, parquetwrite.ErrConflict) {
 		return &Error{syscall.EBUSY, err}

@@ -62,7 +62,7 @@ func (s *section) open(h *Handle, p Path, flags int) error {
 			return err
 		}
 	}
-	s.b.recent.noteOutcome(p, h.opener, nil)
+	s.b.recent.noteOutcome(p, h.opener, false)
 	d := s.draft(p)
 	if d != nil && d.failure != 0 {
 		s.b.forget(d) // it is about to be released, and must not fail the next writer
@@ -137,7 +137,7 @@ func (h *Handle) edit(isRival func(*Handle) bool, change func(*draft) error) (er
 	d.mu.Lock()
 	p := d.path
 	d.mu.Unlock()
-	defer func() { d.b.recent.noteOutcome(p, h.opener, err) }()
+	defer func() { d.b.recent.noteOutcome(p, h.opener, err != nil) }()
 	return whileBusy(p, func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -251,6 +251,9 @@ func (d *draft) sync() error {
 	if err == nil {
 		err = syncPath(d.b.onDisk(d.path.parent()))
 	}
+	if err == nil && d.path.Area() == Drop {
+		err = syncPath(d.b.onDisk(intentsDir)) // an ended intent that came back would clear this name again
+	}
 	if err != nil {
 		return failure(named(d.path, err))
 	}
@@ -267,7 +270,7 @@ func (h *Handle) Flush(closer Caller) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.path
-	defer func() { d.b.recent.noteOutcome(p, h.opener, err) }()
+	defer func() { d.b.recent.noteOutcome(p, h.opener, err != nil || d.file != nil) }()
 	h.redirected = h.redirected || d.size == 0 && closer.is(h.opener)
 	switch {
 	case h.failure() != 0:
@@ -292,7 +295,7 @@ func (h *Handle) Flush(closer Caller) (err error) {
 	}
 	d.told = true
 	d.b.expected.Store(&expectedRelease{d, time.Now().Add(releasePatience / 8)})
-	return &Error{ErrRefused, named(d.path, unfinished)}
+	return &Error{errRefused, named(d.path, unfinished)}
 }
 
 // Release ends the handle. An unfinished, visible file that nobody has open is rejected.

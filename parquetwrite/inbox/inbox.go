@@ -28,6 +28,7 @@ type Inbox struct {
 	recovery        sync.Once
 	tidyIsDue       atomic.Bool
 	receiptsChecked atomic.Pointer[time.Time]
+	tableIsMissing  atomic.Bool  // its receipts are hidden, but kept in case it comes back
 	reached         atomic.Int64 // the newest version that the table is known to have had
 	expected        atomic.Pointer[expectedRelease]
 	recent          recentCalls
@@ -69,7 +70,8 @@ func (b *Inbox) Stat(p Path) (Entry, error) {
 	b.recoverOnce()
 	b.awaitRelease()
 	entry, err := b.entry(p)
-	if entry.IsReceipt && b.expireReceiptsLazily(entry.Version) || !entry.IsReceipt && !entry.IsDir && entry.Size > 0 && b.settleName(p) {
+	mayBeReceipt := entry.IsReceipt || err != nil && b.tableIsMissing.Load()
+	if mayBeReceipt && b.expireReceiptsLazily(entry.Version) || !entry.IsReceipt && !entry.IsDir && entry.Size > 0 && b.settleName(p) {
 		entry, err = b.entry(p)
 	}
 	return entry, outcome(err)
@@ -93,7 +95,12 @@ func (b *Inbox) settleName(p Path) (mayHaveChanged bool) {
 	b.mu.Lock()
 	isOpen := b.drafts[p] != nil
 	b.mu.Unlock()
-	return !isOpen && b.inSection(nil, func(*section) error { return nil }, p) == nil
+	return !isOpen && b.inSection(nil, func(s *section) error {
+		if len(b.jobsOver(p)) > 0 {
+			return nil // it may wait for _SUCCESS, and a job's record is too long to read for each lookup
+		}
+		return s.rejectIfAbandoned(p)
+	}, p, Rejected) == nil
 }
 
 // entry looks at the bytes first, because a commit removes them only after it has made the receipt.
@@ -101,7 +108,7 @@ func (b *Inbox) entry(p Path) (Entry, error) {
 	info, err := os.Lstat(b.onDisk(p))
 	if err == nil {
 		return entryOf(info), nil
-	} else if !absent(err) || p.Area() != Drop {
+	} else if !absent(err) || !b.showsReceipts(p) {
 		return Entry{}, err
 	}
 	receipt, err := b.readReceipt(p)
@@ -132,7 +139,7 @@ func (b *Inbox) children(dir Path) (children []Child, err error) {
 	if err != nil && (dir != dir.Area() || !absent(err)) {
 		return nil, err
 	}
-	if dir.Area() == Drop {
+	if b.showsReceipts(dir) {
 		receipts, err := os.ReadDir(b.receiptOnDisk(dir))
 		if unlessAbsent(err) != nil {
 			return nil, err
@@ -194,7 +201,7 @@ func (b *Inbox) Remove(p Path, caller Caller) error {
 		if err == nil {
 			err = s.checkReplaceable(p, entry)
 		}
-		if err == nil && p.Area() == Drop && !b.recent.takeFailure(p, caller) {
+		if err == nil && p.Area() == Drop && !b.recent.takeFailure(p, caller) && !s.draft(p).isWrittenBy(caller) {
 			b.noteRemoval(p, entry, caller, false)
 			err = os.RemoveAll(b.receiptOnDisk(p))
 		}
@@ -251,5 +258,8 @@ func (b *Inbox) prepare() error {
 	if err := syncPath(filepath.Dir(b.dir)); err != nil {
 		return err
 	}
-	return os.WriteFile(b.onDisk(lockFile), nil, privateFile)
+	if err := os.WriteFile(b.onDisk(lockFile), nil, privateFile); err != nil {
+		return err
+	}
+	return syncPath(b.dir)
 }

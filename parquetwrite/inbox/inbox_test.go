@@ -151,7 +151,7 @@ func TestOnlyTheOpenerHearsOfAnUnfinishedFile(t *testing.T) {
 	check(t, closeAs(h, 1))
 	check(t, h.WriteAt(content[:30], 0))
 	check(t, closeAs(h, 2))
-	wantErrno(t, closeAs(h, 1), ErrRefused)
+	wantErrno(t, closeAs(h, 1), errRefused)
 	check(t, h.WriteAt(content[30:], 30))
 	check(t, closeAs(h, 2))
 	check(t, closeAs(h, 1))
@@ -168,9 +168,9 @@ func TestFailureReachesEveryClose(t *testing.T) {
 	corrupt := f.file(2)
 	copy(corrupt[4:], "\xff\xff\xff\xff")
 	check(t, second.WriteAt(corrupt, 0))
-	wantErrno(t, closeAs(second, 2), ErrRefused)
-	wantErrno(t, closeAs(second, 1), ErrRefused)
-	wantErrno(t, closeAs(first, 1), ErrRefused)
+	wantErrno(t, closeAs(second, 2), errRefused)
+	wantErrno(t, closeAs(second, 1), errRefused)
+	wantErrno(t, closeAs(first, 1), errRefused)
 	f.wantVersion(0)
 }
 
@@ -204,7 +204,7 @@ func TestWhatIsLeftLyingIsRejectedInTime(t *testing.T) {
 	grace = 0
 	f.wantNames(Rejected, "done", "empty")
 	f.wantNames(Drop, ".waiting", "done", "running")
-	wantErrno(t, f.try("drop/done/_SUCCESS", nil), ErrRefused)
+	wantErrno(t, f.try("drop/done/_SUCCESS", nil), errRefused)
 	check(t, f.try("drop/running/_SUCCESS", nil))
 	f.wantVersion(0)
 }
@@ -213,10 +213,10 @@ func TestNoRejectedFileReplacesAnother(t *testing.T) {
 	f := newFixture(t)
 	long := Path(strings.Repeat("é", 127))
 	for i, name := range []Path{"a.csv", "a.csv", "a.csv.reason.txt", long, long} {
-		wantErrno(t, f.try("drop/"+name, fmt.Append(nil, "text", i)), ErrRefused)
+		wantErrno(t, f.try("drop/"+name, fmt.Append(nil, "text", i)), errRefused)
 	}
 	check(t, f.Mkdir("drop/a.csv"))
-	wantErrno(t, f.try("drop/a.csv/b", []byte("text")), ErrRefused)
+	wantErrno(t, f.try("drop/a.csv/b", []byte("text")), errRefused)
 	f.wantNames(Rejected, "a.1.csv", "a.2.csv", "a.csv", "a.csv.reason.txt.dropped", string(long[:230]), string(long[:230])+".1")
 
 	f.restart()
@@ -250,14 +250,14 @@ func TestRetryIsRefusedOnceTheLogCannotTell(t *testing.T) {
 	}
 	f.restart()
 	check(t, f.try("drop/101", f.file(101)))
-	wantErrno(t, f.try("drop/1", f.file(1)), ErrRefused)
+	wantErrno(t, f.try("drop/1", f.file(1)), errRefused)
 	f.wantVersion(102)
 }
 
 func TestIdleInboxHoldsNoDescriptor(t *testing.T) {
 	f := newFixture(t)
 	check(t, f.try("drop/a", f.file(1)))
-	wantErrno(t, f.try("drop/b", []byte("text")), ErrRefused)
+	wantErrno(t, f.try("drop/b", []byte("text")), errRefused)
 	check(t, errors.Join(f.Mkdir("stage/job"), f.try("stage/job/a", f.file(2)), f.Move("stage/job", "drop/job", true, Caller{})))
 	f.state.Close()
 	descriptors, _ := filepath.Glob("/proc/self/fd/*")

@@ -52,6 +52,16 @@ func (b *Inbox) checkOneJob(j job, files []*parcel) error {
 
 func jobRecord(dir Path) Path { return jobsDir.Join(digest([]byte(dir))) }
 
+// jobsOver gives the records of the jobs that could hold a file.
+func (b *Inbox) jobsOver(p Path) (records []Path) {
+	for dir := p.parent(); dir != "."; dir = dir.parent() {
+		if _, err := os.Lstat(b.onDisk(jobRecord(dir))); !absent(err) {
+			records = append(records, jobRecord(dir))
+		}
+	}
+	return records
+}
+
 func (b *Inbox) readJob(record Path) (whole job, err error) {
 	text, err := os.ReadFile(b.onDisk(record))
 	for line := range bytes.Lines(text) {
@@ -122,7 +132,7 @@ func (d *draft) finishJob() error {
 		if err := b.checkOneJob(j, batch.Files); err != nil {
 			s.unlock()
 			b.reject(batch.Files, err, nil)
-			return failf(ErrRefused, "%s: %w", dir, err)
+			return failf(errRefused, "%s: %w", dir, err)
 		} else if len(batch.Files) == 0 {
 			return nil
 		}

@@ -81,6 +81,9 @@ func (s *section) checkMove(move *batch, source Entry, replace bool) error {
 func (s *section) collect(move *batch) error {
 	err := walk(s.b.dir, move.From, func(p Path, entry fs.DirEntry) error {
 		to := p.moved(move.From, move.To)
+		if len(to) > maxPath {
+			return syscall.ENAMETOOLONG
+		}
 		if target, err := s.b.entry(to); err == nil && !move.IsJob {
 			if target.IsDir != entry.IsDir() {
 				return syscall.EEXIST
@@ -101,7 +104,7 @@ func (s *section) collect(move *batch) error {
 		return err
 	})
 	if err == nil && move.IsJob && len(move.Files) == 0 {
-		return failf(ErrRefused, "%s holds no data file, so there is nothing to commit", move.From)
+		return failf(errRefused, "%s holds no data file, so there is nothing to commit", move.From)
 	}
 	return err
 }
@@ -115,7 +118,7 @@ func (s *section) commits(move *batch, from, to Path, entry fs.DirEntry) (bool, 
 	case move.IsJob && d != nil:
 		return false, errBusy
 	case move.IsJob && from.waits():
-		return false, failf(ErrRefused, "%s has a temporary name, so its writer may not have finished; rename or remove it", from)
+		return false, failf(errRefused, "%s has a temporary name, so its writer may not have finished; rename or remove it", from)
 	case move.IsJob:
 		return true, nil
 	case !to.visible():

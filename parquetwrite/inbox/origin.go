@@ -54,24 +54,29 @@ func (b *Inbox) newOrigin(result parquetwrite.Result) (*origin, error) {
 // noteCommit comes before the commit's receipts are made.
 func (b *Inbox) noteCommit(version int64) {
 	b.committed(version)
+	b.tableIsMissing.Store(false)
 	b.reached.Store(max(version, b.reached.Load()))
 }
 
-// expireReceipts removes the receipts of commits that the table no longer has, because it was deleted,
-// created again or replaced by an older copy. rsync and rclone would skip those files.
-func (b *Inbox) expireReceipts(ctx context.Context) (expired bool, err error) {
+// expireReceipts removes the receipts of commits that the table no longer has, because it was
+// created again or replaced by an older copy. rsync and rclone would skip those files. While there is
+// no table they are only hidden, since its disk may just not be mounted.
+func (b *Inbox) expireReceipts(ctx context.Context) (changed bool, err error) {
 	began, reached := time.Now(), b.reached.Load()
 	recorded, err := b.readOrigin()
 	if err != nil || recorded == (origin{}) {
 		return false, err
 	}
 	latest, err := b.latestOf(ctx, recorded)
-	if err != nil {
+	if errors.Is(err, deltaread.ErrNoTable) {
+		return !b.tableIsMissing.Swap(true), nil
+	} else if err != nil {
 		return false, err
 	}
+	wasMissing := b.tableIsMissing.Swap(false)
 	b.reached.CompareAndSwap(reached, latest)
 	if latest >= reached && latest >= 0 {
-		return false, nil
+		return wasMissing, nil
 	}
 	return true, b.inSection(nil, func(*section) error {
 		if current, err := b.readOrigin(); err != nil || current != recorded {
@@ -102,9 +107,7 @@ func (b *Inbox) removeReceiptsAfter(latest int64, read time.Time) error {
 // latestOf is the table's newest version, or -1 if what lies there now is not that table.
 func (b *Inbox) latestOf(ctx context.Context, table origin) (int64, error) {
 	versions, err := b.table.Log().Refresh(ctx)
-	if errors.Is(err, deltaread.ErrNoTable) {
-		return -1, nil
-	} else if err != nil {
+	if err != nil {
 		return 0, err
 	}
 	// Some writers change the id with every commit, so the recorded version is asked too.
@@ -121,7 +124,7 @@ func (b *Inbox) latestOf(ctx context.Context, table origin) (int64, error) {
 
 // expireReceiptsLazily is for lookups, which come by the thousand, and have met a receipt of the given
 // version. If the table cannot be read the receipts stay; a retry always checks for itself.
-func (b *Inbox) expireReceiptsLazily(version int64) (expired bool) {
+func (b *Inbox) expireReceiptsLazily(version int64) (changed bool) {
 	interval := time.Second
 	if b.table.Root().IsLocal() {
 		interval = 5 * time.Millisecond
@@ -133,7 +136,7 @@ func (b *Inbox) expireReceiptsLazily(version int64) (expired bool) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	expired, _ = b.expireReceipts(ctx)
+	changed, _ = b.expireReceipts(ctx)
 	b.receiptsChecked.Store(new(time.Now()))
-	return expired
+	return changed
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/deltamount/deltamount/internal/storage"
@@ -33,12 +34,14 @@ const (
 
 func (b *Inbox) receiptOnDisk(p Path) string { return b.onDisk(p.moved(Drop, receiptsDir)) }
 
+func (b *Inbox) showsReceipts(p Path) bool { return p.Area() == Drop && !b.tableIsMissing.Load() }
+
 func (b *Inbox) readReceipt(p Path) (r receipt, err error) {
 	name := b.receiptOnDisk(p)
 	text, err := os.Readlink(name)
 	if err != nil {
 		if info, _ := os.Lstat(name); info != nil && info.IsDir() {
-			return r, fs.ErrNotExist // left by a crash, since only drop/ says which directories exist
+			return r, syscall.ENOENT // left by a crash, since only drop/ says which directories exist
 		}
 		return r, err
 	}

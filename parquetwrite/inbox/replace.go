@@ -48,17 +48,18 @@ func (r *removal) isReplacedBy(caller Caller, flags int) bool {
 	return flags&(os.O_EXCL|os.O_RDWR) != 0 // the latter is unzip's way
 }
 
-// failedWrite is a program that has just been given an error for a name. pyarrow then removes the
-// name to clean up. That must spare the receipt of an earlier run, or the next would add the rows again.
+// failedWrite is a program that has just been given an error for a name, or has closed it unfinished.
+// pyarrow and DuckDB then remove the name to clean up. That must spare the receipt of an earlier run,
+// or the next would add the rows again.
 type failedWrite struct {
 	by    Caller
 	until time.Time
 }
 
-func (c *recentCalls) noteOutcome(p Path, caller Caller, err error) {
+func (c *recentCalls) noteOutcome(p Path, caller Caller, failed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err == nil || !p.visible() {
+	if !failed || !p.visible() {
 		delete(c.failures, p)
 		return
 	}

@@ -74,8 +74,8 @@ func (s *section) rejectIfAbandoned(p Path) error {
 	if err != nil || info.IsDir() || s.draft(p) != nil || s.checkNotOpenElsewhere(p) != nil {
 		return unlessAbsent(err)
 	}
-	for dir := p.parent(); dir != "."; dir = dir.parent() { // a job may have moved it here just now
-		if j, err := b.readJob(jobRecord(dir)); err != nil || slices.Contains(j.Files, p) {
+	for _, record := range b.jobsOver(p) { // a job may have moved it here just now
+		if j, err := b.readJob(record); err != nil || slices.Contains(j.Files, p) {
 			return err
 		}
 	}

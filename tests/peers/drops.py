@@ -49,6 +49,12 @@ def write_by_duckdb(sql: str, path: str, options: str = "") -> None:
     copy_to(tables.select(sql), path, options)
 
 
+def fail_in_duckdb(path: str) -> None:
+    rows = "SELECT CASE WHEN range = 5000 THEN error('a bad row') ELSE range END AS id FROM range(10000)"
+    with tables.connect() as connection:
+        connection.execute(f"COPY ({rows}) TO '{path}' (FORMAT parquet, USE_TMP_FILE false)")
+
+
 def copy(tool: str, source: str, target: str) -> None:
     getattr(shutil, tool)(source, target)
 
