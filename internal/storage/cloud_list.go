@@ -20,7 +20,10 @@ type pageQuery struct {
 	size                 int32
 }
 
-var errNotAListing = errors.New("the answer is not a whole listing: check the endpoint")
+var (
+	errNotAListing = errors.New("the answer is not a whole listing: check the endpoint")
+	errSamePage    = errors.New("the store gave the same page of a listing twice")
+)
 
 func (s *cloudStore) page(ctx context.Context, prefix, after, token string) (objects []Object, next string, err error) {
 	err = s.send(ctx, s.newCall(), func(ctx context.Context, b bucket) error {
@@ -33,7 +36,7 @@ func (s *cloudStore) page(ctx context.Context, prefix, after, token string) (obj
 	case err != nil:
 		return nil, "", err
 	case next != "" && next == token:
-		return nil, "", errors.New("the store gave the same page of a listing twice")
+		return nil, "", errSamePage
 	}
 	s.seenAt.Store(time.Now().Unix())
 	return objects, next, nil

@@ -145,6 +145,27 @@ func TestForeignAnswersAreErrors(t *testing.T) {
 	}
 }
 
+func TestListingThatNeverAdvancesIsAnError(t *testing.T) {
+	var requests atomic.Int32
+	eachMock(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case requests.Add(1) > 100:
+			w.WriteHeader(http.StatusTeapot)
+		case r.URL.Query().Has("list-type"):
+			fmt.Fprint(w, "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken></ListBucketResult>")
+		case r.URL.Query().Has("comp"):
+			fmt.Fprint(w, "<EnumerationResults><Blobs/><NextMarker>t</NextMarker></EnumerationResults>")
+		default:
+			fmt.Fprint(w, `{"nextPageToken":"t"}`)
+		}
+	}, func(router *Router, at Location) {
+		requests.Store(0)
+		if err := listError(t, router, at); err == nil || !strings.Contains(err.Error(), "same page") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestErrorsHoldNoSecret(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{
 		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },

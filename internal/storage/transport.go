@@ -49,6 +49,8 @@ type attempt struct {
 	// signIn limits the time until the first request, which goes to finding credentials.
 	signIn *time.Timer
 	sent   atomic.Bool
+	// fetched is the URL of the last GET that was answered with 200.
+	fetched atomic.Pointer[string]
 	// broken is the last failure of a connection.
 	broken atomic.Pointer[networkError]
 	// writes counts requests that could change the store and were not turned down.
@@ -75,6 +77,10 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	current := request.Context().Value(attemptKey{}).(*attempt)
 	if broken := current.broken.Load(); broken != nil && request.Method == http.MethodGet {
 		return nil, broken // Google's reader would reopen a broken body without limit
+	}
+	address := request.URL.String()
+	if request.Method == http.MethodGet && address == value(current.fetched.Load()) {
+		return nil, errSamePage // gocloud would ask for an empty page that names itself as the next without limit
 	}
 	ctx, cancel := context.WithCancel(request.Context())
 	w := &watchdog{attempt: current, cancel: cancel}
@@ -104,6 +110,9 @@ func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	}
 	if writes && response.StatusCode >= 300 && response.StatusCode < 500 {
 		w.attempt.writes.Add(-1)
+	}
+	if !writes && response.StatusCode == http.StatusOK {
+		w.attempt.fetched.Store(&address)
 	}
 	response.Body = &receivedBody{body: response.Body, watchdog: w}
 	return response, nil
