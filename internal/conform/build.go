@@ -113,12 +113,16 @@ const (
 
 func (b *builder) rewrite(ctx context.Context, w *worker, leaf int, sources []rowGroup, out *piece) error {
 	l := &b.leaves[leaf]
-	compression, statLength := column.CompressionLike(sources[0].Chunks[l.source.First].Codec), maxStatLength
-	switch b.effort {
-	case thorough:
+	stored := &sources[0].Chunks[l.source.First]
+	compression, statLength := column.CompressionLike(stored.Codec), maxStatLength
+	isNoise := stored.Size > stored.UncompressedSize-stored.UncompressedSize/15
+	switch {
+	case b.effort == thorough:
 		compression = column.Zstd
-	case utmost:
+	case b.effort == utmost:
 		compression, statLength = column.TightZstd, maxTightStatLength
+	case isNoise && compression != column.Snappy && l.convert == nil && !b.target.Incoming:
+		compression = column.NoCompression // the room that this takes would only be padding
 	}
 	b.openChunk(w, l.node, compression, out)
 	seen, nulls := bounds{leaf: l.node}, 0

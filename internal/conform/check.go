@@ -210,7 +210,7 @@ func isASCII(data []byte) bool {
 
 // checkRange finds values that are too large for the type that the file itself declares.
 func (l *leaf) checkRange(seen bounds) error {
-	if seen.min == nil || !isInteger(l.kind.Kind) && l.kind.Kind != delta.Decimal {
+	if seen.min == nil || !l.kind.Kind.IsInteger() && l.kind.Kind != delta.Decimal {
 		return nil
 	}
 	low, high := exactRange(l.kind)
@@ -285,7 +285,7 @@ func (p *Plan) FooterStats() []ColumnStats {
 
 func (f *Footer) tally(l *leaf) tally {
 	t := tally{bounds: bounds{leaf: l.node}}
-	bounded := l.convert == nil && !isFloat(l.kind.Kind)
+	bounded := l.convert == nil && !l.kind.Kind.IsFloat()
 	for chunk := range f.chunksOf(l.source) {
 		stats := chunk.Stats
 		if l.source.MaxDef == 0 {
@@ -301,7 +301,7 @@ func (f *Footer) tally(l *leaf) tally {
 	if t.nulls = max(t.nulls, -1); !bounded {
 		t.min, t.max = nil, nil
 	}
-	if isFloat(l.kind.Kind) {
+	if l.kind.Kind.IsFloat() {
 		t.nans = -1
 	}
 	return t

@@ -22,24 +22,24 @@ type conversion func(dst, value []byte) ([]byte, bool)
 // are taken as the table says they are, and lose what is finer than a microsecond.
 func chooseConversion(stored, out *format.Node, t delta.Type, incoming bool) (convert conversion, possible bool) {
 	from := naturalType(stored)
-	exact := func(kind delta.Kind) bool { return isInteger(kind) || kind == delta.Decimal }
+	exact := func(kind delta.Kind) bool { return kind.IsInteger() || kind == delta.Decimal }
 	sameStorage := stored.Physical == out.Physical
 	switch {
 	case from.Kind == delta.Decimal && t.Kind == delta.Decimal && from.Scale == t.Scale && from.Precision <= t.Precision &&
 		stored.Width() <= maxDecimalBytes && decimalDigits[stored.Width()] >= t.Precision:
 		out.Physical, out.Length = stored.Physical, stored.Length
 		return nil, true
-	case isInteger(from.Kind) && isInteger(t.Kind) && sameStorage && from.Kind <= t.Kind && (t.Kind != delta.Long || !isUnsigned(stored)):
+	case from.Kind.IsInteger() && t.Kind.IsInteger() && sameStorage && from.Kind <= t.Kind && (t.Kind != delta.Long || !isUnsigned(stored)):
 		return nil, true
 	case exact(from.Kind) && exact(t.Kind):
 		return fixed(out, rescale(stored, out, t)), true
-	case isFloat(from.Kind) && isFloat(t.Kind) && !sameStorage:
+	case from.Kind.IsFloat() && t.Kind.IsFloat() && !sameStorage:
 		return fixed(out, func(dst, value []byte) bool { return putFloat(dst, readFloat(value)) }), true
-	case exact(from.Kind) && isFloat(t.Kind):
+	case exact(from.Kind) && t.Kind.IsFloat():
 		return fixed(out, exactToFloat(stored)), true
-	case isFloat(from.Kind) && exact(t.Kind):
+	case from.Kind.IsFloat() && exact(t.Kind):
 		return fixed(out, floatToExact(out, t)), true
-	case isTimestamp(from.Kind) && isTimestamp(t.Kind):
+	case from.Kind.IsTimestamp() && t.Kind.IsTimestamp():
 		if incoming && from.Kind != t.Kind && stored.Physical != format.Int96 { // INT96 does not say
 			return nil, false
 		}
@@ -190,17 +190,17 @@ func retime(stored *format.Node, unit int64, lossless bool) func(dst, value []by
 // describe spells a stored value for an error message.
 func describe(leaf *format.Node, value []byte) string {
 	switch t := naturalType(leaf); {
-	case isInteger(t.Kind) || t.Kind == delta.Decimal:
+	case t.Kind.IsInteger() || t.Kind == delta.Decimal:
 		if number, ok := readUnscaled(leaf, value); ok {
 			return delta.FormatValue(delta.Type{Kind: delta.Decimal, Scale: t.Scale}, delta.Value{Unscaled: number.BigInt()})
 		}
-	case isFloat(t.Kind):
+	case t.Kind.IsFloat():
 		return strconv.FormatFloat(readFloat(value), 'g', -1, 64)
 	case t.Kind == delta.Boolean:
 		return strconv.FormatBool(value[0] != 0)
 	case t.Kind == delta.Date:
 		return delta.FormatValue(t, delta.Value{Int: readInt(value)})
-	case isTimestamp(t.Kind):
+	case t.Kind.IsTimestamp():
 		micros, nanos, ok := readTime(leaf, value)
 		if !ok {
 			return "a time out of range"

@@ -321,7 +321,7 @@ func (f *Footer) mismatch(path string, stored shape, t delta.Type) error {
 			}
 		}
 	}
-	if stored.isLeaf() && isTimestamp(t.Kind) && isTimestamp(naturalType(stored.Node).Kind) {
+	if stored.isLeaf() && t.Kind.IsTimestamp() && naturalType(stored.Node).Kind.IsTimestamp() {
 		return refuse(remedyZone, "column %q is %s in the table, but the file has %s%s: the time zone is ambiguous", path, t, stored, example)
 	}
 	return refuse(remedyCast, "column %q is %s in the table, but the file has %s%s", path, t, stored, example)

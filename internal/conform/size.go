@@ -40,7 +40,7 @@ func OneStorage(schema delta.Schema) bool {
 	return !anyField(schema, func(field *delta.Field) bool {
 		kind := field.Type.Kind
 		return kind == delta.Struct && anyField(field.Type.Fields, func(member *delta.Field) bool { return !member.Nullable }) ||
-			kind != delta.Struct && (!kind.IsPrimitive() || kind == delta.Void || isTimestamp(kind)) || isWidened(field)
+			kind != delta.Struct && (!kind.IsPrimitive() || kind == delta.Void || kind.IsTimestamp()) || isWidened(field)
 	})
 }
 
@@ -85,7 +85,7 @@ func (c *census) add(t *delta.Type, nameBytes, pathBytes int64, widened bool) {
 	default:
 		c.leaves++
 		c.rowGroupBytes += chunkOverhead + pathBytes
-		c.irregular = c.irregular || isTimestamp(t.Kind)
+		c.irregular = c.irregular || t.Kind.IsTimestamp()
 		if widened {
 			if c.widened++; t.Kind == delta.Decimal || t.Kind == delta.TimestampNTZ {
 				c.rescaled++

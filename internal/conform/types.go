@@ -38,10 +38,6 @@ var decimalDigits = [...]int{0, 2, 4, 6, 9, 11, 14, 16, 18, 21, 23, 26, 28, 31, 
 
 const maxDecimalBytes = len(decimalDigits) - 1
 
-func isInteger(kind delta.Kind) bool   { return kind >= delta.Byte && kind <= delta.Long }
-func isFloat(kind delta.Kind) bool     { return kind == delta.Float || kind == delta.Double }
-func isTimestamp(kind delta.Kind) bool { return kind == delta.Timestamp || kind == delta.TimestampNTZ }
-
 // variantFields is how a variant is stored and served.
 var variantFields = []delta.Field{
 	{Name: "metadata", Type: delta.Type{Kind: delta.Binary}},

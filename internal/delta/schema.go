@@ -38,6 +38,15 @@ const (
 // IsPrimitive reports whether a value of this kind is one Parquet leaf.
 func (k Kind) IsPrimitive() bool { return k >= Void && k <= TimestampNTZ }
 
+// IsInteger is true from Byte to Long.
+func (k Kind) IsInteger() bool { return k >= Byte && k <= Long }
+
+// IsFloat is true of Float and Double.
+func (k Kind) IsFloat() bool { return k == Float || k == Double }
+
+// IsTimestamp is true with or without a time zone.
+func (k Kind) IsTimestamp() bool { return k == Timestamp || k == TimestampNTZ }
+
 // Type is a Delta data type. Only the fields that its Kind calls for are set.
 type Type struct {
 	Kind             Kind
