@@ -120,7 +120,7 @@ func (l *Log) examineActions(ctx context.Context, entry commitEntry) (evidence, 
 	switch {
 	case written < toWrite || removed < toRemove:
 		return cutShort, nil
-	case toWrite >= 0 && toRemove >= 0 && written+removed > 0:
+	case toWrite >= 0 && toRemove >= 0 && written+removed > 0, info.EngineInfo == delta.ThisEngine:
 		return whole, nil
 	default:
 		return unproven, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/testenv/logtest"
+	"github.com/deltamount/deltamount/parquetwrite"
 	"github.com/deltamount/deltamount/parquetwrite/checkpoint"
 )
 
@@ -129,6 +130,12 @@ func TestNothingOutlastsACommitThatWasTakenForWhole(t *testing.T) {
 		}
 		epoch := log.refresh().Epoch()
 		wantError(t, checkpoint.Write(t.Context(), log.stores, log.Log, paused+1), "may still be writing")
+		tx, err := parquetwrite.NewTable(log.stores, log.Log, parquetwrite.Options{}).Begin(t.Context())
+		check(t, err)
+		_, err = tx.State(t.Context())
+		check(t, err)
+		_, err = tx.Commit(t.Context(), parquetwrite.Operation{Name: "DELETE"})
+		wantError(t, err, "may still be writing")
 
 		table.Write(delta.CommitName(paused), logtest.Add("a")+"\n"+logtest.Add("b"))
 		if state := log.latest(); state.Len() != before+3 || log.refresh().Epoch() == epoch {

@@ -116,6 +116,11 @@ func (tx *Transaction) commit(ctx context.Context, operation Operation) (int64, 
 
 // rebase returns the newest header if the changes still hold after the commits that follow checked.
 func (tx *Transaction) rebase(ctx context.Context, versions *deltaread.Versions, checked, latest int64) (*deltaread.Header, error) {
+	if tx.readFiles && versions != nil {
+		if err := versions.Settled(latest); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrConflict, err)
+		}
+	}
 	switch {
 	case tx.header == nil && versions == nil:
 		return nil, nil

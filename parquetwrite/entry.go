@@ -87,7 +87,7 @@ func (tx *Transaction) commitInfo(operation Operation) *delta.CommitInfo {
 	blind := !tx.readFiles
 	info := &delta.CommitInfo{
 		Timestamp: time.Now().UnixMilli(), Operation: operation.Name, UserName: operation.User,
-		EngineInfo: "deltamount", IsBlindAppend: &blind, TxnID: operation.id,
+		EngineInfo: delta.ThisEngine, IsBlindAppend: &blind, TxnID: operation.id,
 		OperationParameters: map[string]json.RawMessage{}, OperationMetrics: map[string]json.RawMessage{},
 	}
 	if tx.header != nil {

@@ -110,6 +110,9 @@ type CheckpointMetadata struct {
 	Version int64 `json:"version"`
 }
 
+// ThisEngine is the EngineInfo of this program's commits.
+const ThisEngine = "deltamount"
+
 // CommitInfo says who made a commit and why. Times are milliseconds since the epoch.
 type CommitInfo struct {
 	InCommitTimestamp   int64                      `json:"inCommitTimestamp,omitempty"`

@@ -115,6 +115,12 @@ func FuzzAction(f *testing.F) {
 				continue
 			}
 			action.CommitInfo = nil
+			if action.Add != nil {
+				moved, err := ReplaceText(line.Text, `"moved"`, "add", "path")
+				if again, _ := ParseAction(moved); err != nil || again.Add == nil || again.Add.Path != `"moved"` || again.Add.Size != action.Add.Size {
+					t.Errorf("%s became %s: %v", line.Text, moved, err)
+				}
+			}
 			written, _ := json.Marshal(action)
 			again, err := ParseAction(written)
 			if rewritten, _ := json.Marshal(again); err != nil || string(rewritten) != string(written) {
