@@ -70,7 +70,7 @@ func (tx *Transaction) record(kind *fileKind, add delta.Add, rows int64, columns
 	return err
 }
 
-// A file that is made of rows holds a row group of them in memory. A table has room for two such
+// A file that is made of rows holds two row groups of them in memory. A table has room for two such
 // files at once, each encoded on all cores, or for many parts of a split.
 const (
 	rowGroupBytes = 16 << 20

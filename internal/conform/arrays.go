@@ -110,9 +110,13 @@ func (c *cursor) valueBuffers(t arrow.DataType, s arraySlots) []*memory.Buffer {
 	data, width := c.data, c.leaf.node.Width()
 	switch id := t.ID(); {
 	case width == 0:
-		offsets, next := make([]int32, s.count+1), 0
-		for slot := range s.count {
-			if offsets[slot+1] = offsets[slot]; s.nulls == 0 || bitutil.BitIsSet(s.valid, slot) {
+		size := 4 * (s.count + 1)
+		offsets, next := arrow.GetData[int32](newBuffer(size)[:size]), 0
+		if offsets[0] = 0; s.nulls == 0 {
+			copy(offsets[1:], c.ends)
+		}
+		for slot := 0; slot < s.count && s.nulls > 0; slot++ {
+			if offsets[slot+1] = offsets[slot]; bitutil.BitIsSet(s.valid, slot) {
 				offsets[slot+1] = c.ends[next]
 				next++
 			}

@@ -89,6 +89,10 @@ func (b *bounds) add(values *column.Values) (nans int) {
 func intRange(values *column.Values) (low, high int64) {
 	low, high = math.MaxInt64, math.MinInt64
 	data := values.Data
+	for ; values.Width == 8 && len(data) >= 32; data = data[32:] { // four at once do not wait for one another
+		a, b, c, d := int64(le.Uint64(data)), int64(le.Uint64(data[8:])), int64(le.Uint64(data[16:])), int64(le.Uint64(data[24:]))
+		low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
+	}
 	for ; values.Width == 8 && len(data) >= 8; data = data[8:] {
 		number := int64(le.Uint64(data))
 		low, high = min(low, number), max(high, number)
@@ -102,12 +106,12 @@ func intRange(values *column.Values) (low, high int64) {
 
 func floatRange(values *column.Values) (low, high float64, nans int) {
 	low, high = math.Inf(1), math.Inf(-1)
-	for data, width := values.Data, values.Width; len(data) >= width; data = data[width:] {
+	for data, width := values.Data, values.Width; len(data) >= 4; {
 		var number float64
 		if width == 8 {
-			number = math.Float64frombits(le.Uint64(data))
+			number, data = math.Float64frombits(le.Uint64(data)), data[8:]
 		} else {
-			number = float64(math.Float32frombits(le.Uint32(data)))
+			number, data = float64(math.Float32frombits(le.Uint32(data))), data[4:]
 		}
 		if number >= low && number <= high {
 			continue

@@ -25,7 +25,7 @@ const (
 )
 
 // Rows reads the named columns (nil for all) of a conformed file, in that order, with the types of
-// ArrowSchema. The garbage collector owns the batches.
+// ArrowSchema. The garbage collector owns the batches, unless they are recycled.
 func Rows(ctx context.Context, conformed io.ReaderAt, size int64, columns []string) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		rows, err := openRows(conformed, size, columns)
@@ -136,16 +136,15 @@ func (r *rowReader) openGroup() {
 	r.nextGroup, r.leftInGroup = r.nextGroup+1, group.kept
 	for i := range r.cursors {
 		c := &r.cursors[i]
-		c.batch = nil
+		c.batch, c.onlyIndices = nil, true
 		c.open(r.plan, r.file, &r.plan.leaves[i], group)
-		c.dictionary.Reset(c.leaf.node.Width())
 	}
 }
 
 // cursor collects whole rows of one leaf.
 type cursor struct {
 	stream
-	dictionary   column.Values // the entries used so far, converted
+	dictionary   *column.Values // of batch, if it is indexed
 	batch        *column.Batch
 	entry, value int // the next in batch
 
@@ -161,7 +160,7 @@ func (c *cursor) startBatch(rows int) {
 	if c.data == nil {
 		room, c.def = rows*8, make([]uint8, 0, rows)
 	}
-	c.rep, c.def, c.ends, c.data = c.rep[:0], c.def[:0], c.ends[:0], make([]byte, 0, room)
+	c.rep, c.def, c.ends, c.data = c.rep[:0], c.def[:0], c.ends[:0], newBuffer(room)
 }
 
 func (c *cursor) size() int { return len(c.data) + 4*len(c.def) }
@@ -200,10 +199,8 @@ func (c *cursor) advance(ctx context.Context) (err error) {
 	if c.batch, err = c.next(ctx); c.batch == nil || err != nil {
 		return err
 	}
-	c.entry, c.value = 0, 0
-	for i := 0; c.batch.Indexed && i < len(c.fresh); i++ {
-		c.renumber[c.fresh[i]] = uint32(c.dictionary.Len())
-		c.dictionary.Append(c.batch.Values.At(i))
+	if c.entry, c.value = 0, 0; c.batch.Indexed {
+		c.dictionary = c.entriesOf(c.batch)
 	}
 	return nil
 }
@@ -214,28 +211,65 @@ func (c *cursor) collect(end int) {
 	if c.def = append(c.def, b.Def[c.entry:end]...); len(b.Rep) > 0 {
 		c.rep = append(c.rep, b.Rep[c.entry:end]...)
 	}
-	from, width, data := c.value, c.dictionary.Width, c.data
+	from, width := c.value, c.leaf.node.Width()
 	c.entry, c.value = end, from+column.Count(b.Def[c.entry:end], c.leaf.node.MaxDef)
 	switch {
-	case width > 0 && !b.Indexed:
-		data = append(data, b.Values.Data[from*width:c.value*width]...)
-	case width == 4:
-		for _, index := range b.Indices[from:c.value] {
-			data = le.AppendUint32(data, le.Uint32(c.dictionary.Data[4*c.renumber[index]:]))
+	case from == c.value:
+	case width > 0 && b.Indexed:
+		c.data = appendEntries(c.data, c.dictionary, b.Indices[from:c.value])
+	case width > 0:
+		c.data = append(c.data, b.Values.Data[from*width:c.value*width]...)
+	case b.Indexed:
+		c.collectBytes(c.dictionary, c.value-from, b.Indices[from:c.value], 0)
+	default:
+		c.collectBytes(&b.Values, c.value-from, nil, from)
+	}
+}
+
+// appendEntries appends values of a fixed width.
+func appendEntries(data []byte, dictionary *column.Values, indices []uint32) []byte {
+	width, entries := dictionary.Width, dictionary.Data
+	data = slices.Grow(data, width*len(indices))[:len(data)+width*len(indices)]
+	switch out := data[len(data)-width*len(indices):]; width {
+	case 4:
+		for i, index := range indices {
+			*(*[4]byte)(out[4*i : 4*i+4]) = [4]byte(entries[4*int(index) : 4*int(index)+4])
 		}
-	case width == 8:
-		for _, index := range b.Indices[from:c.value] {
-			data = le.AppendUint64(data, le.Uint64(c.dictionary.Data[8*c.renumber[index]:]))
+	case 8:
+		for i, index := range indices {
+			*(*[8]byte)(out[8*i : 8*i+8]) = [8]byte(entries[8*int(index) : 8*int(index)+8])
 		}
 	default:
-		for i := from; i < c.value && len(data) <= maxColumnBytes; i++ {
-			if b.Indexed {
-				data = append(data, c.dictionary.At(int(c.renumber[b.Indices[i]]))...)
-			} else {
-				data = append(data, b.Values.At(i)...)
-			}
-			c.ends = append(c.ends, int32(len(data)))
+		for i, index := range indices {
+			copy(out[width*i:], dictionary.At(int(index)))
 		}
 	}
-	c.data = data
+	return data
+}
+
+// collectBytes copies the byte arrays that indices name or, if there are none, those from first on.
+func (c *cursor) collectBytes(values *column.Values, count int, indices []uint32, first int) {
+	data, ends, source, sourceEnds := c.data, c.ends, values.Data, values.Ends
+	for i := 0; i < count && len(data) <= maxColumnBytes; i++ {
+		at, start := first+i, uint32(4)
+		if indices != nil {
+			at = int(indices[i])
+		}
+		if at > 0 {
+			start += sourceEnds[at-1]
+		}
+		data = appendShort(data, source[start:sourceEnds[at]])
+		ends = append(ends, int32(len(data)))
+	}
+	c.data, c.ends = data, ends
+}
+
+// appendShort is append, and spares most short values a call by copying past their end.
+func appendShort(data, value []byte) []byte {
+	const word = 16
+	if len(value) > word || cap(value) < word || cap(data)-len(data) < word {
+		return append(data, value...)
+	}
+	*(*[word]byte)(data[len(data) : len(data)+word]) = [word]byte(value[:word])
+	return data[:len(data)+len(value)]
 }

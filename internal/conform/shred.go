@@ -113,6 +113,24 @@ func (s *shredder) addMembers(group *format.Node, values arrow.Array, e *entries
 	return nil
 }
 
+func appendByteArrays(out *column.Values, from arrow.ArrayData, rows []int32) {
+	if len(rows) == 0 {
+		return
+	}
+	offsets := arrow.GetData[int32](from.Buffers()[1].Bytes())[from.Offset():]
+	var source []byte
+	if buffer := from.Buffers()[2]; buffer != nil { // there may be none if all are empty
+		source = buffer.Bytes()
+	}
+	data, ends := out.Data, out.Ends
+	for _, row := range rows {
+		value := source[offsets[row]:offsets[row+1]]
+		data = appendShort(le.AppendUint32(data, uint32(len(value))), value)
+		ends = append(ends, uint32(len(data)))
+	}
+	out.Data, out.Ends = data, ends
+}
+
 func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) error {
 	l, batch := &s.leaves[node.First], &s.batches[node.First]
 	if !arrow.TypeEqual(values.DataType(), ArrowType(l.kind)) {
@@ -138,15 +156,7 @@ func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) er
 	}
 	switch typed := values.(type) {
 	case *array.String, *array.Binary:
-		buffers := values.Data().Buffers()
-		for _, at := range present {
-			bounds := buffers[1].Bytes()[4*(values.Data().Offset()+int(at)):]
-			if start, end := le.Uint32(bounds), le.Uint32(bounds[4:]); start < end {
-				out.Append(buffers[2].Bytes()[start:end])
-			} else {
-				out.Append(nil) // the array may have no data buffer
-			}
-		}
+		appendByteArrays(out, values.Data(), present)
 	case *array.Boolean:
 		each(func(dst []byte, at int) {
 			if typed.Value(at) {

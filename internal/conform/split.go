@@ -43,10 +43,13 @@ type Splitter struct {
 const (
 	splitGroupBytes = 128 << 20
 	// With many parts, blocks grow to keep their pieces worth a read.
-	leastPieceBytes, maxBlockBytes = 1 << 10, 4 << 20
+	leastPieceBytes, maxBlockBytes = 4 << 10, 4 << 20
 	// sharedDictionaryBytes is divided among the leaves.
 	sharedDictionaryBytes = 32 << 20
 )
+
+// keptTableBytes bounds the tables that stay in memory, to spare each piece a read. Tests change it.
+var keptTableBytes int64 = 16 << 20
 
 // Split checks a file as Plan.Check does, and calls use with the parts of the plan's result, which
 // serve until it returns. The plan must delete no rows. Keys is a plan of the same file, with the
@@ -86,6 +89,7 @@ type round struct {
 
 	spill   Spill
 	spilled atomic.Int64
+	tables  atomic.Int64 // the bytes of the blocks' tables
 	buckets []int64 // the rows of each
 	leaves  []spilledLeaf
 }
@@ -101,6 +105,7 @@ type spilledLeaf struct {
 type spilledBlock struct {
 	column.Block
 	offset int64
+	table  []byte // nil if it is only in the spill
 }
 
 func (r *round) run(ctx context.Context, grouping *grouping, use func([]*Part) error) error {
@@ -183,7 +188,6 @@ func (r *round) append(data []byte) (offset int64, err error) {
 // splitMemory is what a worker needs for a split.
 type splitMemory struct {
 	sorter          column.Sorter
-	entries         column.Values // of the stored dictionary, converted, if they are not shared
 	piece, resolved column.Batch
 	data            []byte
 	rowKeys, keys   []uint32
@@ -207,7 +211,6 @@ func (s *leafSorter) sort(ctx context.Context, groups []rowGroup) error {
 	s.sorter.Reset(l.node)
 	for _, group := range groups {
 		var decided, shared bool
-		s.entries.Reset(l.node.Width())
 		err := s.checker.checkChunk(ctx, &s.stream, s.stored, s.index, group, func(batch *column.Batch) error {
 			if !batch.Indexed {
 				return s.add(batch)
@@ -215,10 +218,11 @@ func (s *leafSorter) sort(ctx context.Context, groups []rowGroup) error {
 			if !decided {
 				decided, shared = true, s.canShare(group.Chunks[l.source.First].NumValues)
 			}
-			if s.renumberBatch(batch, shared); shared {
+			if shared {
+				s.share(batch)
 				return s.add(batch)
 			}
-			for resolved := range batch.Resolved(&s.entries, l.node.MaxDef, &s.resolved) {
+			for resolved := range batch.Resolved(s.entriesOf(batch), l.node.MaxDef, &s.resolved) {
 				if err := s.add(resolved); err != nil {
 					return err
 				}
@@ -244,23 +248,14 @@ func (s *leafSorter) canShare(values int64) bool {
 	return max(len(stored.Data), len(spilled.dictionary.Entries.Data)) < limit && column.DictionaryPays(stored.Len(), int(values))
 }
 
-// renumberBatch makes a batch's indices those of the leaf's dictionary, or else of s.entries.
-func (s *leafSorter) renumberBatch(batch *column.Batch, shared bool) {
+// share makes a batch's indices those of the leaf's dictionary.
+func (s *leafSorter) share(batch *column.Batch) {
 	spilled := &s.leaves[s.index]
-	if shared {
-		spilled.lock.Lock()
-	}
+	spilled.lock.Lock()
 	for i, index := range s.fresh {
-		if shared {
-			s.renumber[index] = spilled.dictionary.Intern(batch.Values.At(i))
-		} else {
-			s.renumber[index] = uint32(s.entries.Len())
-			s.entries.Append(batch.Values.At(i))
-		}
+		s.renumber[index] = spilled.dictionary.Intern(batch.Values.At(i))
 	}
-	if shared {
-		spilled.lock.Unlock()
-	}
+	spilled.lock.Unlock()
 	s.applyRenumbering(batch)
 }
 
@@ -306,9 +301,13 @@ func (s *leafSorter) flush() error {
 	if s.sorter.Size() == 0 {
 		return nil
 	}
-	block, data := s.sorter.Sort(s.checker.leaves[s.index].node)
+	block, data := s.sorter.Sort(s.checker.leaves[s.index].node, len(s.buckets))
 	offset, err := s.append(data)
-	*s.blocks = append(*s.blocks, spilledBlock{block, offset})
+	spilled := spilledBlock{Block: block, offset: offset}
+	if size := block.TableEntry(block.Last + 2); s.tables.Add(size) <= keptTableBytes {
+		spilled.table = slices.Clone(data[:size])
+	}
+	*s.blocks = append(*s.blocks, spilled)
 	if len(data) > 2*maxBlockBytes { // too much to keep for the next chunk
 		s.sorter = column.Sorter{}
 		s.sorter.Reset(s.checker.leaves[s.index].node)

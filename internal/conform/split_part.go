@@ -115,11 +115,13 @@ func (r *round) readPiece(w *worker, block spilledBlock, bucket uint32) ([]byte,
 	if bucket < block.First || bucket > block.Last {
 		return nil, nil
 	}
-	w.data = slices.Grow(w.data[:0], 8)[:8]
-	if err := readFull(r.spill, w.data, block.offset+block.TableEntry(bucket)); err != nil {
+	entry := slices.Grow(w.data[:0], 8)[:8]
+	if block.table != nil {
+		entry = block.table[block.TableEntry(bucket):]
+	} else if err := readFull(r.spill, entry, block.offset+block.TableEntry(bucket)); err != nil {
 		return nil, err
 	}
-	start, end := int(le.Uint32(w.data)), int(le.Uint32(w.data[4:]))
+	start, end := int(le.Uint32(entry)), int(le.Uint32(entry[4:]))
 	w.data = slices.Grow(w.data[:0], end-start)[:end-start]
 	return w.data, readFull(r.spill, w.data, block.offset+int64(start))
 }

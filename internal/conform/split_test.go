@@ -27,6 +27,8 @@ func (f spillFile) Close() { f.File.Close() }
 
 // The rows span batches and blocks, and the parts span row groups.
 func TestSplitKeepsRowsInOrderWithTheirStatistics(t *testing.T) {
+	defer func(limit int64) { keptTableBytes = limit }(keptTableBytes)
+	keptTableBytes = 500
 	text := typeOf(delta.String)
 	columns := delta.Schema{
 		fieldOf("id", typeOf(delta.Long)), fieldOf("few", text), fieldOf("many", text), fieldOf("list", arrayOf(typeOf(delta.Integer))),

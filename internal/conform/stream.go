@@ -24,6 +24,8 @@ type stream struct {
 	row     int64                   // the next to start
 	dropped bool                    // whether the row in progress is deleted
 	spans   []column.Span
+	// onlyIndices is for a caller that takes values from entriesOf, and looks at no fresh ones.
+	onlyIndices bool
 
 	// A dictionary entry is converted when it is first used, so that the values of deleted rows
 	// neither fail a conversion nor reach the result.
@@ -31,6 +33,7 @@ type stream struct {
 	used      int
 	fresh     []uint32 // the stored indices that the last batch used first
 	gathered  column.Values
+	entries   column.Values // those used so far, converted, for entriesOf
 	converted column.Values
 	value     []byte
 }
@@ -39,6 +42,7 @@ const unused = math.MaxUint32
 
 func (s *stream) open(p *Plan, file io.ReaderAt, l *leaf, group rowGroup) {
 	s.leaf, s.group, s.deleted, s.row, s.renumber, s.used = l, group.index, nil, group.firstRow, s.renumber[:0], 0
+	s.entries.Reset(l.node.Width())
 	if group.kept < group.NumRows {
 		s.deleted = p.target.Deleted.Iterator()
 		s.deleted.AdvanceIfNeeded(uint64(group.firstRow))
@@ -184,7 +188,7 @@ func (s *stream) mapLevels(batch *column.Batch) error {
 }
 
 func (s *stream) convert(batch *column.Batch) error {
-	if batch.Indexed {
+	if batch.Indexed && (!s.onlyIndices || s.leaf.convert != nil) {
 		s.gatherFresh(&s.reader.Dictionary, batch)
 	}
 	if s.leaf.convert == nil {
@@ -230,6 +234,20 @@ func (s *stream) gatherFresh(dictionary *column.Values, batch *column.Batch) {
 	}
 	s.used += len(s.fresh)
 	batch.Values = s.gathered
+}
+
+// entriesOf returns the converted values that an indexed batch's indices stand for, and may change
+// those. A caller uses it for every such batch of a chunk, or for none.
+func (s *stream) entriesOf(batch *column.Batch) *column.Values {
+	if s.leaf.convert == nil {
+		return &s.reader.Dictionary
+	}
+	for i, index := range s.fresh {
+		s.renumber[index] = uint32(s.entries.Len())
+		s.entries.Append(batch.Values.At(i))
+	}
+	s.applyRenumbering(batch)
+	return &s.entries
 }
 
 // applyRenumbering changes a batch's indices to what the caller has put in s.renumber.

@@ -3,10 +3,10 @@ package conform
 import (
 	"context"
 	"io"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/compress"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/conform/column"
 	"github.com/deltamount/deltamount/internal/conform/format"
@@ -21,9 +21,6 @@ const (
 	shredRows = 1024
 )
 
-// idleBatches lets the files of a partitioned write use one another's memory.
-var idleBatches sync.Pool
-
 // Writer makes a table's data file from batches. After an error it only repeats that error.
 type Writer struct {
 	shredder
@@ -32,6 +29,7 @@ type Writer struct {
 	compression column.Compression
 	file        format.File
 	pendingRows int64
+	encoding    *encodingGroup // nil before the first row group is full
 	err         error
 }
 
@@ -51,13 +49,8 @@ func NewWriter(out io.Writer, schema delta.Schema, mapping delta.Mapping, codec 
 		}
 	}
 	w := &Writer{out: out, compression: compression, file: format.File{Root: plan.root, Leaves: plan.root.Index(), CreatedBy: createdBy}}
-	w.leaves, w.batches = plan.leaves, make([]column.Batch, len(plan.leaves))
-	if idle, ok := idleBatches.Get().(*[]column.Batch); ok && len(*idle) == len(w.batches) {
-		w.batches = *idle
-	}
-	for i, node := range w.file.Leaves {
-		w.batches[i].Reset(node.Width())
-	}
+	w.leaves = plan.leaves
+	w.startGroup(nil)
 	w.write([]byte(format.Magic))
 	return w, w.err
 }
@@ -92,44 +85,73 @@ func (w *Writer) addRange(batch arrow.RecordBatch, from, end int) {
 	}
 }
 
-// flush encodes the pending rows as a row group, its columns in parallel.
+// startGroup collects the next rows in the memory of an earlier group, if there is one.
+func (w *Writer) startGroup(batches []column.Batch) {
+	if w.batches, w.pendingRows = batches, 0; batches == nil {
+		w.batches = make([]column.Batch, len(w.leaves))
+	}
+	for i, node := range w.file.Leaves {
+		w.batches[i].Reset(node.Width())
+	}
+}
+
+// encodingGroup is a row group that is encoded while the next is collected. That work touches nothing
+// of the caller's, so a Writer may be abandoned.
+type encodingGroup struct {
+	format.RowGroup
+	batches []column.Batch
+	work    errgroup.Group
+}
+
+// flush starts to encode the pending rows as a row group, its columns in parallel.
 func (w *Writer) flush() {
+	spare := w.writeEncoded()
 	if w.err != nil || w.pendingRows == 0 {
 		return
 	}
-	group := format.RowGroup{NumRows: w.pendingRows, Chunks: make([]format.Chunk, len(w.batches))}
-	jobs := make([]job, len(w.batches))
-	for i := range w.batches {
-		jobs[i] = job{int64(len(w.batches[i].Values.Data)), func(_ context.Context, worker *worker) (err error) {
-			group.Chunks[i], err = w.encode(worker, w.file.Leaves[i], &w.batches[i])
+	g := &encodingGroup{RowGroup: format.RowGroup{NumRows: w.pendingRows, Chunks: make([]format.Chunk, len(w.batches))}, batches: w.batches}
+	jobs := make([]job, len(g.batches))
+	for i := range g.batches {
+		jobs[i] = job{int64(len(g.batches[i].Values.Data)), func(_ context.Context, worker *worker) (err error) {
+			g.Chunks[i], err = w.encode(worker, w.file.Leaves[i], &g.batches[i])
 			return err
 		}}
 	}
-	if w.err = runJobs(context.Background(), jobs); w.err != nil {
-		return
+	g.work.Go(func() error { return runJobs(context.Background(), jobs) })
+	w.encoding = g
+	w.startGroup(spare)
+}
+
+// writeEncoded waits for the group that is being encoded, writes it, and returns its memory.
+func (w *Writer) writeEncoded() []column.Batch {
+	g := w.encoding
+	if w.encoding = nil; g == nil || w.err != nil {
+		return nil
 	}
-	for i := range group.Chunks {
-		chunk, pages := &group.Chunks[i], w.batches[i].Values.Data
+	w.err = g.work.Wait()
+	for i := 0; i < len(g.Chunks) && w.err == nil; i++ {
+		chunk, pages := &g.Chunks[i], g.batches[i].Values.Data
 		chunk.Offset = w.written
 		w.write(pages[chunk.Size-chunk.DictionarySize:])
 		w.write(pages[:chunk.Size-chunk.DictionarySize])
-		w.batches[i].Reset(w.file.Leaves[i].Width())
 	}
-	w.file.RowGroups, w.file.NumRows, w.pendingRows = append(w.file.RowGroups, group), w.file.NumRows+group.NumRows, 0
+	w.file.RowGroups, w.file.NumRows = append(w.file.RowGroups, g.RowGroup), w.file.NumRows+g.NumRows
+	return g.batches
 }
 
 // encode leaves the pages, the dictionary last, in place of the batch's values.
 func (w *Writer) encode(worker *worker, leaf *format.Node, all *column.Batch) (format.Chunk, error) {
 	seen, nulls := bounds{leaf: leaf}, len(all.Def)-all.Values.Len()
-	seen.add(&all.Values)
 	worker.pages = worker.pages[:0]
 	worker.writer.Open(leaf, w.compression, func(page []byte) error {
 		worker.pages = append(worker.pages, page...)
 		return nil
 	})
-	if err := worker.writer.WriteAll(all); err != nil {
+	distinct, err := worker.writer.WriteAll(all)
+	if err != nil {
 		return format.Chunk{}, err
 	}
+	seen.add(distinct)
 	chunk, err := worker.writer.Finish()
 	chunk.Stats, all.Values.Data = seen.stats(int64(nulls), maxStatLength), append(all.Values.Data[:0], worker.pages...)
 	return chunk, err
@@ -138,8 +160,8 @@ func (w *Writer) encode(worker *worker, leaf *format.Node, all *column.Batch) (f
 // Close writes the footer. It does not close the io.Writer.
 func (w *Writer) Close() error {
 	w.flush()
+	w.writeEncoded()
 	w.write(w.file.Append(nil))
-	idleBatches.Put(new(w.batches))
 	w.batches = nil
 	return w.err
 }

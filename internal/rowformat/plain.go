@@ -96,7 +96,7 @@ func appendDate(out []byte, day arrow.Date32) []byte {
 	return out[:len(out)-len("T00:00:00Z")]
 }
 
-// timeWriter writes as time.RFC3339Nano does, in a fifth of the time if the day seldom changes.
+// timeWriter writes as time.RFC3339Nano does, and far more quickly if the day seldom changes.
 type timeWriter struct {
 	zoned bool
 	day   int64
@@ -113,7 +113,8 @@ func (w *timeWriter) append(out []byte, micros int64) []byte {
 		w.day, w.date = day, appendDate(w.date[:0], arrow.Date32(day))
 	}
 	seconds, fraction := uint32(rest/1e6), uint32(rest%1e6)
-	text := [...]byte{0: 'T', 3: ':', 6: ':', 9: '.', 15: 0}
+	out = append(append(out, w.date...), "T00:00:00.000000"...)
+	text := (*[16]byte)(out[len(out)-16:])
 	put := func(at int, pair uint32) { text[at], text[at+1] = byte('0'+pair/10), byte('0'+pair%10) }
 	put(1, seconds/3600)
 	put(4, seconds/60%60)
@@ -121,7 +122,6 @@ func (w *timeWriter) append(out []byte, micros int64) []byte {
 	put(10, fraction/10_000)
 	put(12, fraction/100%100)
 	put(14, fraction%100)
-	out = append(append(out, w.date...), text[:]...)
 	for out[len(out)-1] == '0' { // the point ends this
 		out = out[:len(out)-1]
 	}

@@ -4,10 +4,11 @@
 package rowformat
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,6 +18,7 @@ import (
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/panics"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // Format is a way to write rows.
@@ -64,41 +66,48 @@ func NewWriter(out io.Writer, format Format, schema delta.Schema) (Writer, error
 // an error for a value that has no faithful text.
 type encoder func(out []byte, i int) []byte
 
-// lineWriter encodes the parts of a batch on all cores.
+// lineWriter encodes the parts of a batch on all cores, and writes each in its turn.
 type lineWriter struct {
 	out     io.Writer
 	schema  delta.Schema
 	encoder func(delta.Schema, []arrow.Array) encoder
-	buffers [][]byte
+	buffers sync.Pool
 }
 
 func (w *lineWriter) Write(batch arrow.RecordBatch) error {
-	const leastRowsPerPart = 1000
+	const partRows = 2048
 	rows := int(batch.NumRows())
-	parts := min(runtime.GOMAXPROCS(0), 1+rows/leastRowsPerPart)
-	w.buffers = append(w.buffers, make([][]byte, max(0, parts-len(w.buffers)))...)
-	failures := make([]error, parts)
-	var group sync.WaitGroup
-	for part := range parts {
-		group.Go(func() {
-			defer panics.Recover(&failures[part], notText)
-			encode, text := w.encoder(w.schema, batch.Columns()), w.buffers[part][:0]
-			for row := rows * part / parts; row < rows*(part+1)/parts; row++ {
-				text = append(encode(text, row), '\n')
-			}
-			w.buffers[part] = text
-		})
+	// Each part passes on whether it, or one before it, has failed.
+	turns := make([]chan error, (rows+partRows-1)/partRows+1)
+	for i := range turns {
+		turns[i] = make(chan error, 1)
 	}
-	group.Wait()
-	for part, text := range w.buffers[:parts] {
-		if failures[part] != nil {
-			return failures[part]
+	turns[0] <- nil
+	// One more than the cores keeps them busy while a part waits for its turn.
+	_ = parallel.Range(context.Background(), parallel.Cores+1, len(turns)-1, func(_ context.Context, part int) error {
+		text, ok := w.buffers.Get().(*[]byte)
+		if !ok {
+			text = new([]byte)
 		}
-		if _, err := w.out.Write(text); err != nil {
-			return err
+		defer w.buffers.Put(text)
+		var failure error
+		*text, failure = w.encode((*text)[:0], batch, part*partRows, min((part+1)*partRows, rows))
+		if failure = cmp.Or(<-turns[part], failure); failure == nil {
+			_, failure = w.out.Write(*text)
 		}
+		turns[part+1] <- failure
+		return nil
+	})
+	return <-turns[len(turns)-1]
+}
+
+func (w *lineWriter) encode(text []byte, batch arrow.RecordBatch, from, end int) (_ []byte, err error) {
+	defer panics.Recover(&err, notText)
+	encode := w.encoder(w.schema, batch.Columns())
+	for row := from; row < end; row++ {
+		text = append(encode(text, row), '\n')
 	}
-	return nil
+	return text, nil
 }
 
 func (w *lineWriter) Close() error { return nil }

@@ -171,7 +171,11 @@ func nested(original arrow.Array, t arrow.DataType, buffers []*memory.Buffer, ch
 
 // canonicalPrimitives does without the library's casts, some of which panic in goroutines of their own.
 func canonicalPrimitives(values arrow.Array, to arrow.DataType) (converted arrow.Array, err error) {
-	if err := array.ValidateFull(values); err != nil || arrow.TypeEqual(values.DataType(), to) {
+	checked := values
+	if text, ok := values.(*array.String); ok { // the file's check looks at UTF-8, and far more quickly
+		checked = array.NewBinaryData(text.Data())
+	}
+	if err := array.ValidateFull(checked); err != nil || arrow.TypeEqual(values.DataType(), to) {
 		return values, err
 	}
 	exact := func(i int, holds bool) {

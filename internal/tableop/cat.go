@@ -104,10 +104,19 @@ func project(schema delta.Schema, names []string) (delta.Schema, error) {
 	return chosen, nil
 }
 
+// batchesAhead is how many batches may wait to be written, so that the readers of later files keep working.
+const batchesAhead = 32
+
 // reading is one file's rows on their way to the output.
 type reading struct {
-	batches chan arrow.RecordBatch
+	batches chan selected
 	err     error // set before batches is closed
+}
+
+// selected is rows to write.
+type selected struct {
+	arrow.RecordBatch
+	source arrow.RecordBatch // whose memory they are in, to be recycled; nil if they are a copy
 }
 
 // copyRows reads later files while it writes earlier ones. With a limit it starts with one file, in
@@ -126,21 +135,24 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 			window = min(window, done+1)
 		}
 		for next := done + len(started); len(started) < window && next < len(files); next++ {
-			r := &reading{batches: make(chan arrow.RecordBatch, 1)}
+			r := &reading{batches: make(chan selected, max(batchesAhead/widest, 1))}
 			started = append(started, r)
 			readers.Go(func() {
 				defer close(r.batches)
 				r.err = s.read(ctx, files[next], r.batches)
 			})
 		}
-		for batch := range started[0].batches {
+		for rows := range started[0].batches {
+			batch := rows.RecordBatch
 			if limit > 0 {
 				batch = batch.NewSlice(0, min(limit, batch.NumRows()))
 				limit -= batch.NumRows()
 			}
-			err := writer.Write(batch)
-			if batch.Release(); err != nil || limit == 0 {
+			if err := writer.Write(batch); err != nil || limit == 0 {
 				return err
+			}
+			if rows.source != nil {
+				conform.Recycle(rows.source)
 			}
 		}
 		if started[0].err != nil {
@@ -152,7 +164,7 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 	return nil
 }
 
-func (s *scan) read(ctx context.Context, c candidate, out chan<- arrow.RecordBatch) (err error) {
+func (s *scan) read(ctx context.Context, c candidate, out chan<- selected) (err error) {
 	defer panics.Recover(&err, malformed)
 	columns := s.filtered
 	if c.everyRow {
@@ -163,12 +175,15 @@ func (s *scan) read(ctx context.Context, c candidate, out chan<- arrow.RecordBat
 		if err != nil {
 			return err
 		}
-		shown := array.NewRecordBatch(s.result, batch.Columns()[:len(s.shown)], batch.NumRows())
+		shown := selected{array.NewRecordBatch(s.result, batch.Columns()[:len(s.shown)], batch.NumRows()), batch}
 		if !c.everyRow {
 			if matches, err = matchingRows(ctx, matches[:0], s.where, c.file, batch); err != nil {
 				return err
 			}
-			shown = keepRows(shown, matches)
+			if len(matches) < int(batch.NumRows()) {
+				shown = selected{RecordBatch: keepRows(shown, matches)}
+				conform.Recycle(batch)
+			}
 		}
 		if shown.NumRows() == 0 {
 			continue

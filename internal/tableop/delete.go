@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/expr"
 	"github.com/deltamount/deltamount/internal/parallel"
@@ -130,6 +131,7 @@ func (d *deletion) search(ctx context.Context, h *hit) error {
 		}
 		gone.AddMany(found)
 		position += uint64(batch.NumRows())
+		conform.Recycle(batch)
 	}
 	if h.rows = int64(gone.GetCardinality()); uint64(h.rows) < position {
 		gone.RunOptimize()

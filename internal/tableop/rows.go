@@ -20,9 +20,6 @@ type batches = iter.Seq2[arrow.RecordBatch, error]
 
 // keepRows copies some rows of a batch, given in order.
 func keepRows(batch arrow.RecordBatch, rows []int32) arrow.RecordBatch {
-	if len(rows) == int(batch.NumRows()) {
-		return batch
-	}
 	columns := make([]arrow.Array, batch.NumCols())
 	for i, column := range batch.Columns() {
 		columns[i] = array.MakeFromData(gather(column.Data(), rows))

@@ -4,12 +4,12 @@ package tableop
 
 import (
 	"context"
-	"runtime"
 	"strings"
 	"time"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/parquetwrite"
 	"github.com/deltamount/deltamount/snapshot/content"
@@ -96,11 +96,11 @@ func (t *Table) parallelFiles(state *deltaread.State) int {
 	}
 	switch {
 	case !remote:
-		return runtime.GOMAXPROCS(0)
+		return parallel.Cores
 	case small:
-		return max(parallelRequests, runtime.GOMAXPROCS(0))
+		return max(parallelRequests, parallel.Cores)
 	default:
-		return max(16, runtime.GOMAXPROCS(0))
+		return max(16, parallel.Cores)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -75,7 +74,7 @@ func (s *stager) stage(ctx context.Context, from Sources, streams []Stream) ([]p
 		return nil, err
 	}
 	s.advance = s.Track("reading", -1, "")
-	limit := runtime.GOMAXPROCS(0)
+	limit := parallel.Cores
 	if slices.ContainsFunc(sources, func(file source) bool { return !file.at.IsLocal() }) {
 		limit = max(limit, 8)
 	}

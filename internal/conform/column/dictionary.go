@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"math"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -46,18 +48,30 @@ func (d *Dictionary) Intern(value []byte) uint32 {
 
 // InternAll appends the indices of some of the values.
 func (d *Dictionary) InternAll(indices []uint32, values *Values, span Span) []uint32 {
-	width := values.Width
-	for i := span.Start; i < span.End; i++ {
-		if len(d.slots) > 0 && (width == 4 || width == 8) { // most are found at the first try, with no call
-			word := wordAt(values.Data, i, width)
-			if slot := d.slots[hashWord(word)&uint64(len(d.slots)-1)]; slot != 0 && wordAt(d.Entries.Data, int(slot-1), width) == word {
-				indices = append(indices, slot-1)
-				continue
-			}
+	known := len(indices)
+	indices = slices.Grow(indices, span.End-span.Start)[:known+span.End-span.Start]
+	for i, out := span.Start, indices[known:]; len(out) > 0; i, out = i+1, out[1:] {
+		if width := values.Width; len(d.slots) > 0 && (width == 4 || width == 8) {
+			found := d.findWords(out[:len(out)-1], values.Data[i*width:], width)
+			i, out = i+found, out[found:]
 		}
-		indices = append(indices, d.Intern(values.At(i)))
+		out[0] = d.Intern(values.At(i))
 	}
 	return indices
+}
+
+// findWords looks values up until one is not found at the first try, and returns how many were.
+func (d *Dictionary) findWords(indices []uint32, data []byte, width int) int {
+	slots, entries := d.slots, d.Entries.Data
+	for i := range indices {
+		word := wordAt(data, i, width)
+		slot := slots[hashWord(word)&uint64(len(slots)-1)]
+		if slot == 0 || wordAt(entries, int(slot-1), width) != word {
+			return i
+		}
+		indices[i] = slot - 1
+	}
+	return len(indices)
 }
 
 // wordAt reads value i of those whose width is 4 or 8.
@@ -147,19 +161,22 @@ const MaxDictionaryBytes = 1 << 20
 func DictionaryPays(entries, values int) bool { return entries < values*3/4 }
 
 // WriteAll writes a whole chunk of values, with a dictionary if that pays. It changes the batch.
-func (w *Writer) WriteAll(all *Batch) error {
+// It returns the values, perhaps without their repeats.
+func (w *Writer) WriteAll(all *Batch) (*Values, error) {
+	distinct := &w.dictionary.Entries
 	if all.Indexed = w.leaf.Physical != format.Boolean && w.index(all); !all.Indexed {
 		w.dictionary.Reset(w.leaf.Width())
+		distinct = &all.Values
 	}
 	var entries, values Span
 	for entries.End < len(all.Def) {
 		entries = Span{entries.End, min(entries.End+batchSize, len(all.Def))}
 		values = Span{values.End, values.End + Count(all.Def[entries.Start:entries.End], w.leaf.MaxDef)}
 		if err := w.write(all, entries, values); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return distinct, nil
 }
 
 // index fills in a batch's Indices, unless too few values repeat. It gives up early on ids and
@@ -169,7 +186,9 @@ func (w *Writer) index(all *Batch) bool {
 	all.Indices = resize(all.Indices, count)[:0]
 	for start := 0; start < count; start += batchSize {
 		all.Indices = w.dictionary.InternAll(all.Indices, &all.Values, Span{start, min(start+batchSize, count)})
-		if start == 0 && entries.Len() > batchSize*31/32 || len(entries.Data) > MaxDictionaryBytes {
+		// This many would be expected so far, if values were drawn evenly from the most that would fit.
+		most := float64(MaxDictionaryBytes) * float64(count) / float64(len(all.Values.Data))
+		if expected := -most * math.Expm1(-float64(len(all.Indices))/most); float64(entries.Len()) > expected {
 			return false
 		}
 	}

@@ -53,11 +53,17 @@ func (s *Sorter) Add(b *Batch, keys []uint32) {
 }
 
 // Sort empties the sorter, which must have entries. The block's bytes are valid until the next call.
-func (s *Sorter) Sort(leaf *format.Node) (Block, []byte) {
+func (s *Sorter) Sort(leaf *format.Node, keyCount int) (Block, []byte) {
 	defer s.Reset(leaf)
 	b, keys := &s.pending, s.keys
-	block := Block{First: slices.Min(keys), Last: slices.Max(keys), Indexed: b.Indexed}
-	s.measure(block, leaf.MaxDef)
+	s.measure(keyCount, leaf.MaxDef)
+	block := Block{Last: uint32(keyCount - 1), Indexed: b.Indexed}
+	for s.sizes[block.First].entries == 0 {
+		block.First++
+	}
+	for s.sizes[block.Last].entries == 0 {
+		block.Last--
+	}
 	out, cursors := s.layOut(block, leaf)
 	if leaf.MaxRep > 0 {
 		scatterBytes(out, cursors, keys, b.Rep)
@@ -83,11 +89,11 @@ func (s *Sorter) Sort(leaf *format.Node) (Block, []byte) {
 	return block, out
 }
 
-// measure fills in the sizes of the block's keys.
-func (s *Sorter) measure(block Block, maxDef uint8) {
-	s.sizes = resize(s.sizes, int(block.Last)+1)
+// measure fills in the size of each key's piece.
+func (s *Sorter) measure(keyCount int, maxDef uint8) {
+	s.sizes = resize(s.sizes, keyCount)
 	b, sizes := &s.pending, s.sizes
-	clear(sizes[block.First:])
+	clear(sizes)
 	width := uint32(b.Values.Width)
 	if b.Indexed {
 		width = 4
@@ -96,7 +102,7 @@ func (s *Sorter) measure(block Block, maxDef uint8) {
 		for _, key := range s.keys {
 			sizes[key].entries++
 		}
-		for key := block.First; key <= block.Last; key++ {
+		for key := range sizes {
 			sizes[key].values, sizes[key].bytes = sizes[key].entries, sizes[key].entries*width
 		}
 		return
