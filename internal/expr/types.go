@@ -22,11 +22,11 @@ func decimalType(precision, scale int) delta.Type {
 	return delta.Type{Kind: delta.Decimal, Precision: precision, Scale: scale}
 }
 
-func isIntegral(t delta.Type) bool { return delta.Byte <= t.Kind && t.Kind <= delta.Long }
-func isFloating(t delta.Type) bool { return t.Kind == delta.Float || t.Kind == delta.Double }
+func isIntegral(t delta.Type) bool { return t.Kind.IsInteger() }
+func isFloating(t delta.Type) bool { return t.Kind.IsFloat() }
 func isNumeric(t delta.Type) bool  { return isIntegral(t) || isFloating(t) || t.Kind == delta.Decimal }
 func isText(t delta.Type) bool     { return t.Kind == delta.String || t.Kind == delta.Binary }
-func isInstant(t delta.Type) bool  { return t.Kind == delta.Timestamp || t.Kind == delta.TimestampNTZ }
+func isInstant(t delta.Type) bool  { return t.Kind.IsTimestamp() }
 func isTemporal(t delta.Type) bool { return t.Kind == delta.Date || isInstant(t) }
 
 func samePrimitive(a, b delta.Type) bool {
