@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"runtime/debug"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 )
@@ -97,7 +98,9 @@ func (p *pageReader) body(header format.PageHeader) ([]byte, error) {
 			return nil, fmt.Errorf("a page cannot be decompressed: %w", err)
 		}
 	}
-	p.dropHuge()
+	if p.dropHuge(); size >= HugePage {
+		debug.FreeOSMemory() // the collector allows garbage in proportion to what it last found in use
+	}
 	return plain, nil
 }
 
