@@ -61,7 +61,7 @@ func compareCloudScans(t *testing.T, job, table string, directTarget, rcloneTarg
 }
 
 func TestCloudScanSmallFiles(t *testing.T) {
-	compareCloudScans(t, "500 files of 5,000 rows", generate(t, "small_files", map[string]int{"files": 500, "rows": 5000}), 3, 0)
+	compareCloudScans(t, "500 files of 5,000 rows", generate(t, "small_files", small), 3, 0)
 }
 
 func TestCloudScanLargeFiles(t *testing.T) {

@@ -64,7 +64,7 @@ type peer struct {
 // within is the target of taking at most so many times a peer's time.
 func within(times float64) float64 { return 1 / times }
 
-// compare runs the sides in turn and prints, for each peer, the median of the rounds' ratios.
+// compare runs the sides in turn, and reports on each peer.
 func compare(t *testing.T, job string, rounds int, ours func() result, peers ...peer) {
 	t.Helper()
 	sides := append([]peer{{name: "deltamount", run: ours}}, peers...)
@@ -73,26 +73,32 @@ func compare(t *testing.T, job string, rounds int, ours func() result, peers ...
 		for i, side := range sides {
 			syscall.Sync() // so that no side pays for another's unwritten data
 			runs[i] = append(runs[i], side.run())
-			if got, want := runs[i][len(runs[i])-1].Answer, runs[0][0].Answer; got != want {
-				t.Fatalf("%s: %s answers %q, and deltamount first answered %q", job, side.name, got, want)
-			}
 		}
 	}
 	for i, side := range peers {
-		ratios := make([]float64, rounds)
-		for round := range ratios {
-			ratios[round] = runs[i+1][round].Seconds / runs[0][round].Seconds
-		}
-		slices.Sort(ratios)
-		ratio, target := ratios[rounds/2], ""
-		if side.target > 0 {
-			if target = fmt.Sprintf("%.2f", side.target); ratio < side.target {
-				target += ", missed"
-			}
-		}
-		printRow("Job | deltamount | Peer | Peer's time | Speed-up | Target",
-			job, median(runs[0]).String(), side.name, median(runs[i+1]).String(), fmt.Sprintf("%.2f", ratio), target)
+		report(t, job, runs[0], side, runs[i+1])
 	}
+}
+
+// report checks that all answers agree, and prints the median of the rounds' ratios.
+func report(t *testing.T, job string, ours []result, side peer, theirs []result) {
+	t.Helper()
+	ratios := make([]float64, len(ours))
+	for round := range ratios {
+		if want := ours[0].Answer; ours[round].Answer != want || theirs[round].Answer != want {
+			t.Fatalf("%s: deltamount first answered %q, then %q, and %s %q", job, want, ours[round].Answer, side.name, theirs[round].Answer)
+		}
+		ratios[round] = theirs[round].Seconds / ours[round].Seconds
+	}
+	slices.Sort(ratios)
+	ratio, target := ratios[len(ratios)/2], ""
+	if side.target > 0 {
+		if target = fmt.Sprintf("%.2f", side.target); ratio < side.target {
+			target += ", missed"
+		}
+	}
+	printRow("Job | deltamount | Peer | Peer's time | Speed-up | Target",
+		job, median(ours).String(), side.name, median(theirs).String(), fmt.Sprintf("%.2f", ratio), target)
 }
 
 func median(runs []result) result {

@@ -64,15 +64,6 @@ func TestGrowthWithSchema(t *testing.T) {
 	growInShell(t, 4, "levels, rewritten", nested, "cat latest/*")
 }
 
-func TestGrowthWithoutRoot(t *testing.T) {
-	grow("`cat latest/*` without root", 2, "files of 20 MB", func(files int) result {
-		daemon := newDaemon(t, generate(t, "plain", map[string]int{"files": files, "rows": large["rows"]}))
-		daemon.Sandbox = harness.NewUnprivileged(t)
-		daemon.Start()
-		return inShell(t, daemon, "cat latest/*")
-	})
-}
-
 func TestGrowthOfStagedJobs(t *testing.T) {
 	table, file := generate(t, "plain", oneCommit), generate(t, "file", map[string]int{"rows": 1000})
 	grow("Stage a job and move it to `drop/`", 100, "files", func(files int) result {

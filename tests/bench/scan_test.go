@@ -20,6 +20,7 @@ func TestLocalScan(t *testing.T) {
 	table := generate(t, "plain", large)
 	writable, readOnly := mount(t, table), mount(t, table, "--read-only")
 	rclone, _ := rcloneMount(t, table)
+	loopback := loopbackMount(t, table)
 	for _, reader := range readers {
 		through := func(dir string) func() result {
 			scan(t, reader, dir, flat)
@@ -30,7 +31,21 @@ func TestLocalScan(t *testing.T) {
 			compare(t, "Local scan, duckdb, `--read-only`", 15, through(readOnly.Path("latest")), native)
 			native.target = 0
 		}
-		compare(t, "Local scan, "+reader, 15, through(writable.Path("latest")), native, peer{rcloneName, 0, through(rclone)})
+		compare(t, "Local scan, "+reader, 15, through(writable.Path("latest")), native,
+			peer{loopbackName, 0, through(loopback)}, peer{rcloneName, 0, through(rclone)})
+	}
+}
+
+var small = map[string]int{"files": 500, "rows": 5000}
+
+func TestLocalScanOfSmallFiles(t *testing.T) {
+	table := generate(t, "small_files", small)
+	loopback := loopbackMount(t, table)
+	for _, reader := range readers {
+		daemon := mount(t, table)
+		through := func(dir string) func() result { return func() result { return scan(t, reader, dir, flat) } }
+		compare(t, "Local scan of 500 small files, "+reader, 9, through(daemon.Path("latest")),
+			peer{nativeName, 0, through(table)}, peer{loopbackName, 0, through(loopback)})
 	}
 }
 

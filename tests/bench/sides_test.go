@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -102,22 +103,41 @@ func rcloneMount(t *testing.T, remote string, flags ...string) (dir string, stop
 	t.Helper()
 	dir, cache := t.TempDir(), t.TempDir()
 	flags = append(flags, "mount", remote, dir, "--config=", "--read-only", "--vfs-cache-mode=full", "--cache-dir="+cache)
-	command := testenv.Command(t, testenv.Peer(t, "peers/bin/rclone"), flags...)
+	unmount := serve(t, testenv.Command(t, testenv.Peer(t, "peers/bin/rclone"), flags...), dir)
+	return dir, func() {
+		unmount()
+		harness.Check(t, os.RemoveAll(cache))
+	}
+}
+
+const loopbackName = "go-fuse's loopback"
+
+// loopbackMount mirrors a folder by passthrough with no work of its own, which is the limit for FUSE.
+func loopbackMount(t *testing.T, source string) string {
+	t.Helper()
+	dir, program := t.TempDir(), filepath.Join(t.TempDir(), "loopback")
+	testenv.Output(t, testenv.Command(t, "go", "build", "-o", program, "github.com/hanwen/go-fuse/v2/example/loopback"))
+	serve(t, testenv.Command(t, program, "-q", dir, source), dir)
+	return dir
+}
+
+// serve returns when a command has mounted dir. It unmounts on SIGTERM.
+func serve(t *testing.T, command *exec.Cmd, dir string) (stop func()) {
+	t.Helper()
 	harness.Check(t, command.Start())
 	stop = func() {
 		if command.ProcessState == nil {
 			_ = command.Process.Signal(syscall.SIGTERM) // it may have ended by itself
 			_ = command.Wait()
-			harness.Check(t, os.RemoveAll(cache))
 		}
 	}
 	t.Cleanup(stop)
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		if mounted, _ := mountinfo.Mounted(dir); mounted {
-			return dir, stop
+			return stop
 		}
 		if time.Now().After(deadline) {
-			t.Fatal("rclone did not mount")
+			t.Fatalf("%s did not mount", command)
 		}
 	}
 }

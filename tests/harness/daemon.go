@@ -101,7 +101,7 @@ func (d *Daemon) TryStart() error {
 	args := []string{d.Program, "mount", d.Source, d.Dir, "--cache-dir", d.CacheDir, "--state-dir", d.StateDir}
 	args = append(slices.DeleteFunc(args, func(arg string) bool { return arg == "" }), d.Flags...)
 	if d.Sandbox != nil {
-		Check(d.t, os.Chown(d.Dir, nobodyID, nobodyID))
+		Check(d.t, os.Chown(d.Dir, NobodyID, NobodyID))
 		args = d.Sandbox.wrap(args)
 	}
 	log, err := os.OpenFile(d.logPath, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)

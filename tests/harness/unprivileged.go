@@ -10,8 +10,8 @@ import (
 	"github.com/deltamount/deltamount/internal/testenv"
 )
 
-// nobodyID is the user and group of unprivileged processes. fusermount3 needs one that has a name.
-const nobodyID = 65534
+// NobodyID is the user and group of unprivileged processes. fusermount3 needs one that has a name.
+const NobodyID = 65534
 
 // Unprivileged runs programs as nobody, in a mount namespace whose /dev/fuse everyone may open.
 // Containers often restrict the real one to root, and tests leave it as it is. Mounts made inside
@@ -61,7 +61,7 @@ func NeedRoot(t testing.TB) {
 }
 
 func (u *Unprivileged) wrap(args []string) []string {
-	id := strconv.Itoa(nobodyID)
+	id := strconv.Itoa(NobodyID)
 	return append([]string{"nsenter", "--mount", "--target", strconv.Itoa(u.holder), "--setuid", id, "--setgid", id, "--"}, args...)
 }
 

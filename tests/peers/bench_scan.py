@@ -63,6 +63,12 @@ def scan(reader: str, path: str, pattern: str) -> Timing:
     return timed(lambda: SCANNERS[reader](sorted(str(file) for file in Path(path).glob(pattern))))
 
 
+def become(user: int) -> None:
+    """Only its own user may enter a mount, and that one may not be able to start this Python."""
+    os.setgid(user)
+    os.setuid(user)
+
+
 def count_names(path: str, versions: list[int]) -> str:
     return str(sum(len(os.listdir(f"{path}/v{version}")) for version in versions))
 
