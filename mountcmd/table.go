@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -155,11 +156,6 @@ func parseVersion(text string) (tableop.Point, error) {
 }
 
 // counted is "1 file" or "1,200 files".
-func counted(count int64, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return humanize.Comma(count) + " " + noun + "s"
-}
+func counted(count int64, noun string) string { return english.Plural(int(count), noun, "") }
 
 func byteCount(count int64) string { return humanize.Bytes(uint64(max(count, 0))) }

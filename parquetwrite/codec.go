@@ -22,7 +22,10 @@ func (o Options) Validate() error {
 	return nil
 }
 
-// Codec is that of Compression, or the default.
-func (o Options) Codec() compress.Compression {
-	return codecs[strings.ToLower(cmp.Or(o.Compression, "snappy"))]
+// Codec is that of Compression, or else the one that a table's properties name, or else Snappy.
+func (o Options) Codec(properties map[string]string) compress.Compression {
+	if codec, ok := codecs[strings.ToLower(cmp.Or(o.Compression, properties["delta.parquet.compression.codec"]))]; ok {
+		return codec
+	}
+	return compress.Codecs.Snappy
 }

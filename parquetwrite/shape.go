@@ -1,8 +1,6 @@
 package parquetwrite
 
 import (
-	"cmp"
-	"strings"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -36,10 +34,7 @@ func newShape(definition *delta.Definition, header *deltaread.Header, options Op
 	if err := definition.Protocol.CheckWritable(); err != nil {
 		return nil, &RefusedError{Cause: err, Remedy: useAnotherWriter}
 	}
-	s := &shape{Definition: definition, stored: definition.StoredColumns(), codec: compress.Codecs.Snappy}
-	if codec, ok := codecs[strings.ToLower(cmp.Or(options.Compression, s.Metadata.Configuration["delta.parquet.compression.codec"]))]; ok {
-		s.codec = codec
-	}
+	s := &shape{Definition: definition, stored: definition.StoredColumns(), codec: options.Codec(definition.Metadata.Configuration)}
 	for _, index := range s.Partitioning {
 		s.partitions = append(s.partitions, s.Schema[index])
 	}

@@ -33,7 +33,7 @@ func buildIn(t *testing.T, dir string, args ...string) {
 
 func TestGoInstallInAFreshClone(t *testing.T) {
 	bin := t.TempDir()
-	buildIn(t, freshClone(t), "GOBIN="+bin, "go", "install", ".")
+	buildIn(t, freshClone(t), "GOBIN="+bin, "go", "install", "-tags", "disable_grpc_modules", ".")
 	lake, newFile := serviceLake(t)
 	daemon := harness.NewDaemon(t, lake)
 	daemon.Program = filepath.Join(bin, "deltamount")

@@ -90,7 +90,7 @@ type round struct {
 	spill   Spill
 	spilled atomic.Int64
 	tables  atomic.Int64 // the bytes of the blocks' tables
-	buckets []int64 // the rows of each
+	buckets []int64      // the rows of each
 	leaves  []spilledLeaf
 }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 
 	"github.com/deltamount/deltamount/internal/rowformat"
+	"github.com/deltamount/deltamount/internal/testenv/logtest"
 	"github.com/deltamount/deltamount/parquetwrite"
 	"github.com/deltamount/deltamount/tests/harness"
 )
@@ -61,6 +64,8 @@ func TestArrowValuesAreKeptOrRefused(t *testing.T) {
 		{&arrow.FixedSizeBinaryType{ByteWidth: 2}, `["AP8="]`, "c\nAP8=\n"},
 		{extensions.NewUUIDType(), `["00000000-0000-0000-0000-0000000000ff"]`, "c\n00000000-0000-0000-0000-0000000000ff\n"},
 		{arrow.FixedSizeListOf(1, arrow.PrimitiveTypes.Uint8), `[null, [7]]`, "c\n\n[7]\n"},
+		{&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Uint8, ValueType: arrow.BinaryTypes.String}, `["a", null, "", "a"]`, "c\na\n\n\"\"\na\n"},
+		{&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}, `[null]`, "c\n\n"},
 		{arrow.FixedWidthTypes.Time64us, `[1]`, "cannot hold the Arrow type"},
 		{arrow.Null, `[null]`, "only nulls and no type"},
 	} {
@@ -98,4 +103,26 @@ func FuzzArrowStream(f *testing.F) {
 			t.Error("a stream with no end marker was taken")
 		}
 	})
+}
+
+func TestArrowTextThatIsNotUTF8IsRefused(t *testing.T) {
+	stream := bytes.Replace(arrowStream(t, arrow.BinaryTypes.String, `["caf_e"]`), []byte("caf_"), []byte("caf\xe9"), 1)
+	if got := writtenAs(t, stream); !strings.Contains(got, `column "c"`) || !strings.Contains(got, "not UTF-8") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestArrowRowsGetTheTablesCodec(t *testing.T) {
+	log := logtest.New(t).Create(logtest.Metadata(map[string]string{"delta.parquet.compression.codec": "zstd"}))
+	table := localTable(t, log.Dir)
+	table.Options.MergeSchema = true
+	_, err := table.Write(t.Context(), Sources{}, []Stream{{"in", bytes.NewReader(arrowStream(t, arrow.PrimitiveTypes.Int64, "[1]"))}}, parquetwrite.Append)
+	harness.Check(t, err)
+	names, err := filepath.Glob(filepath.Join(log.Dir, "*.parquet"))
+	harness.Check(t, err)
+	stored, err := os.ReadFile(names[0])
+	harness.Check(t, err)
+	if zstdMagic := []byte{0x28, 0xb5, 0x2f, 0xfd}; !bytes.Contains(stored, zstdMagic) {
+		t.Error("the stored file has no zstd frame")
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/conform"
@@ -33,12 +34,12 @@ func (t *Table) Write(ctx context.Context, from Sources, streams []Stream, mode 
 	}
 	write := parquetwrite.Write{Mode: mode, PartitionBy: from.PartitionBy, User: t.User}
 	// These modes need no input to decide about a table that exists.
-	_, err := t.Log.Refresh(ctx)
+	versions, err := t.Log.Refresh(ctx)
 	if err != nil && !errors.Is(err, deltaread.ErrNoTable) {
 		return Added{}, err
 	}
 	if err != nil || mode != parquetwrite.Ignore && mode != parquetwrite.ErrorIfExists {
-		s := &stager{Table: t}
+		s := &stager{Table: t, codec: t.Options.Codec(propertiesOf(ctx, versions))}
 		defer s.close()
 		if write.Inputs, err = s.stage(ctx, from, streams); err != nil {
 			return Added{}, err
@@ -53,9 +54,22 @@ func (t *Table) Write(ctx context.Context, from Sources, streams []Stream, mode 
 	return Added{Change: committed(result), RowsAdded: result.Rows}, err
 }
 
+// propertiesOf gives nil if there is no table, or it cannot be read, which the write then reports.
+func propertiesOf(ctx context.Context, versions *deltaread.Versions) map[string]string {
+	if versions == nil {
+		return nil
+	}
+	header, err := versions.Header(ctx, versions.Latest())
+	if err != nil {
+		return nil
+	}
+	return header.Metadata.Configuration
+}
+
 // stager makes a local Parquet file of every input that is not one already.
 type stager struct {
 	*Table
+	codec   compress.Compression
 	advance func(bytes int64)
 
 	mu    sync.Mutex
@@ -126,7 +140,7 @@ func startsWith(data io.ReaderAt, magic []byte) bool {
 }
 
 func (s *stager) stageArrowFile(ctx context.Context, input parquetwrite.Input, data *io.SectionReader) ([]parquetwrite.Input, error) {
-	input, err := s.spool(input, func(out io.Writer) error { return convertArrowFile(ctx, data, out, s.Options.Codec()) })
+	input, err := s.spool(input, func(out io.Writer) error { return convertArrowFile(ctx, data, out, s.codec) })
 	return []parquetwrite.Input{input}, err
 }
 
@@ -152,7 +166,7 @@ func (s *stager) stageStream(ctx context.Context, stream Stream, partition []par
 		case len(head) == 0:
 			return inputs, nil
 		case bytes.HasPrefix(head, arrowStreamMagic):
-			converted, err := s.spool(input, func(out io.Writer) error { return convertArrowStream(ctx, in, out, s.Options.Codec()) })
+			converted, err := s.spool(input, func(out io.Writer) error { return convertArrowStream(ctx, in, out, s.codec) })
 			if err != nil {
 				return nil, err
 			}

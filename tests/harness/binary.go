@@ -45,7 +45,7 @@ func build(name string, flags ...string) (string, error) {
 }
 
 var (
-	releaseBinary = sync.OnceValues(func() (string, error) { return build("release") })
+	releaseBinary = sync.OnceValues(func() (string, error) { return build("release", "-tags=disable_grpc_modules") })
 	testBinary    = sync.OnceValues(func() (string, error) {
 		info, _ := debug.ReadBuildInfo()
 		if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
