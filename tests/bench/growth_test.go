@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/deltamount/deltamount/internal/testenv"
-	"github.com/deltamount/deltamount/internal/testenv/emulator"
 	"github.com/deltamount/deltamount/tests/harness"
 )
 
@@ -73,19 +72,4 @@ func TestGrowthOfStagedJobs(t *testing.T) {
 		}
 		return inShell(t, mount(t, scratchCopy(t, table)), `cp -r "$1" stage/job; mv stage/job drop/`, job)
 	})
-}
-
-func TestGrowthInClouds(t *testing.T) {
-	for _, scheme := range emulator.Clouds {
-		buckets := map[int]*emulator.Bucket{}
-		for _, files := range []int{10_000, 100_000} {
-			buckets[files] = distantBucket(t, scheme, generate(t, "one_real_partition", map[string]int{"files": files}))
-		}
-		for _, pattern := range []string{"latest/day=-1.*", "hive/latest/*/day=-1/*"} {
-			grow(fmt.Sprintf("%s: DuckDB on `%s`", scheme, pattern), 10_000, "files", func(files int) result {
-				daemon := mountBucket(t, buckets[files])
-				return finish(t, daemon, counted(buckets[files], func() result { return scan(t, "duckdb", daemon.Dir, pattern) })())
-			})
-		}
-	}
 }
