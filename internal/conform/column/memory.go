@@ -3,6 +3,7 @@ package column
 import (
 	"context"
 	"errors"
+	"runtime"
 	"runtime/debug"
 	"slices"
 
@@ -41,8 +42,12 @@ func (a *Allowance) Acquire(ctx context.Context) error {
 	return nil
 }
 
-// Release gives the share back.
+// Release gives the share back. A large one is collected first, or on a busy machine the next
+// chunks would allocate faster than the collector frees.
 func (a *Allowance) Release() {
+	if !a.IsUsual() && a.held >= totalMemory/3 {
+		runtime.GC()
+	}
 	budget.Release(a.held)
 	a.held = 0
 }
