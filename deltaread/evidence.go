@@ -37,24 +37,35 @@ func (l *Log) examine(ctx context.Context, entry *commitEntry) (evidence, error)
 	defer opened.Close()
 	file := opened.(*os.File)
 	lease := askLease(file)
-	if lease == stillOpen {
-		return stillOpen, nil
-	}
 	object, err := l.stores.Stat(ctx, at)
 	if err != nil {
 		return unproven, err
 	}
-	if entry.stamp = stampOf(object); entry.age() >= writingTime {
+	entry.stamp = stampOf(object)
+	switch old := entry.age() >= writingTime; {
+	case lease == stillOpen && !old:
+		return stillOpen, nil
+	case lease == stillOpen: // its writer has stalled, or has finished and never closed it
+		if found, err := l.examineContent(ctx, file, *entry, false); found == whole || err != nil {
+			return found, err
+		}
+		return stillOpen, nil
+	case old:
 		return whole, nil
+	default:
+		return l.examineContent(ctx, file, *entry, lease == whole || namedAfterWriting(file))
 	}
+}
+
+func (l *Log) examineContent(ctx context.Context, file *os.File, entry commitEntry, closed bool) (evidence, error) {
 	last, alone, err := lastAction(file, entry.size)
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return cutShort, nil
-	case lease == whole, last.CommitInfo != nil && !alone, namedAfterWriting(file), l.hasChecksum(ctx, entry.version):
+	case closed, last.CommitInfo != nil && !alone, l.hasChecksum(ctx, entry.version):
 		return whole, nil
 	default:
-		return l.examineActions(ctx, *entry)
+		return l.examineActions(ctx, entry)
 	}
 }
 

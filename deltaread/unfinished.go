@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"slices"
 	"time"
+
+	"github.com/deltamount/deltamount/internal/delta"
 )
 
 // Some writers create a commit under its final name and then fill it.
@@ -27,7 +29,10 @@ func (l *Log) withoutUnfinished(ctx context.Context, commits []commitEntry) ([]c
 		}
 		return commits, nil
 	}
-	for i, oldest := len(commits)-1, max(len(commits)-examinedCommits, 0); i >= oldest && !l.knows(commits[i]); i-- {
+	for i, oldest := len(commits)-1, max(len(commits)-examinedCommits, 0); i >= oldest; i-- {
+		if l.knows(commits[i]) {
+			continue
+		}
 		newest := i == len(commits)-1
 		if !newest && l.current == nil && commits[i].age() >= writingTime {
 			break // or a first look at each of many idle tables would open that many more files
@@ -91,12 +96,17 @@ func (l *Log) doubts() []commitEntry {
 func (l *Log) reviewDoubts(ctx context.Context) error {
 	var left []commitEntry
 	for _, entry := range l.doubts() {
-		young := entry.age() < writingTime
-		if err := l.source(entry.file()).confirm(ctx); errors.Is(err, errChanged) {
+		old := entry.age() >= writingTime
+		object, err := l.stores.Stat(ctx, l.dir.Join(delta.CommitName(entry.version)))
+		switch now := stampOf(object); {
+		case errors.Is(err, fs.ErrNotExist):
 			l.mustList.Store(true)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if young {
+		case now != entry.stamp:
+			l.mustList.Store(true)
+			left = append(left, commitEntry{entry.version, now})
+		case !old:
 			left = append(left, entry)
 		}
 	}

@@ -2,6 +2,7 @@ package deltaread_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -73,6 +74,16 @@ func TestOpenCommitIsNoVersionWhateverItsAgeOrWhatFollows(t *testing.T) {
 	wantPaths(t, log.latest(), "b", "c")
 }
 
+func TestFinishedCommitThatIsNeverClosedBecomesAVersion(t *testing.T) {
+	table := logtest.New(t).Create()
+	table.Commit(logtest.Add("a"), plainInfo)
+	writer, err := os.OpenFile(table.Path(delta.CommitName(1)), os.O_WRONLY, 0)
+	check(t, err)
+	defer writer.Close()
+	table.SetTime(delta.CommitName(1), time.Now().Add(-time.Hour))
+	wantPaths(t, open(t, table.Dir).latest(), "a")
+}
+
 const plainInfo = `{"commitInfo":{"operation":"WRITE"}}`
 
 func TestContentShowsAnUnfinishedCommitWithoutALease(t *testing.T) {
@@ -137,9 +148,14 @@ func TestNothingOutlastsACommitThatWasTakenForWhole(t *testing.T) {
 		_, err = tx.Commit(t.Context(), parquetwrite.Operation{Name: "DELETE"})
 		wantError(t, err, "may still be writing")
 
-		table.Write(delta.CommitName(paused), logtest.Add("a")+"\n"+logtest.Add("b"))
-		if state := log.latest(); state.Len() != before+3 || log.refresh().Epoch() == epoch {
-			t.Errorf("after the commit grew there are %d files, or the epoch stayed", state.Len())
+		lines := logtest.Add("a")
+		for grown := 1; grown <= 2; grown++ {
+			lines += "\n" + logtest.Add(fmt.Sprint("b", grown))
+			table.Write(delta.CommitName(paused), lines)
+			if state := log.latest(); state.Len() != before+2+grown || log.refresh().Epoch() == epoch {
+				t.Errorf("after the commit grew there are %d files, or the epoch stayed", state.Len())
+			}
+			epoch = log.refresh().Epoch()
 		}
 	})
 }
