@@ -33,7 +33,8 @@ func placeHiddenByProc(t *testing.T, daemon *harness.Daemon) func(...string) *ex
 }
 
 // Each script has a file of one row as $a, which is in the table already, its first bytes as $cut,
-// and the rest as $rest. It must succeed, and add that row so many times.
+// and the rest as $rest. It must succeed, and add that row so many times. $unseen is set if the
+// mount cannot tell the writers' processes apart.
 var callerScripts = []struct {
 	script string
 	adds   int
@@ -49,6 +50,8 @@ var callerScripts = []struct {
 	{`if "$python" "$threads" "$cut" drop/a; then exit 1; fi; cp "$a" drop/`, 0},
 	{`if cp "$cut" drop/a; then exit 1; fi; cp "$a" drop/`, 0},
 	{`{ cat "$cut" || [ "$unseen" ]; cat "$rest"; } > drop/a`, 0},
+	{`[ "$unseen" ] || "$python" -c 'import os, shutil, sys; os.remove("drop/a"); shutil.copy(sys.argv[1], "drop/a")' "$a"`, 0},
+	{`"$python" -c 'import os, shutil, sys; shutil.copy(sys.argv[1], "drop/a"); os.remove("drop/a"); shutil.copy(sys.argv[1], "drop/a")' "$a"`, 1},
 	{`rm drop/a; cp "$a" drop/`, 1},
 	{`rm drop/a; install "$a" drop/`, 1},
 	{`rm drop/a; cat "$a" > drop/a`, 1},

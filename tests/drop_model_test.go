@@ -247,6 +247,8 @@ func (m *dropModel) unlink(name string) {
 		m.did(true, syscall.Unlink(m.path(name)), "unlink the receipt of %s", name)
 	}
 	delete(m.spared, name)
+	// Another removal, so that the next open does not count as writing over the name.
+	harness.Check(m.t, errors.Join(os.Mkdir(m.path("drop/other"), 0o755), os.Remove(m.path("drop/other"))))
 }
 
 func (m *dropModel) moveJob(area string) {
@@ -313,7 +315,11 @@ func (m *dropModel) step() {
 
 func (m *dropModel) difference() error {
 	for _, name := range append(slices.Clone(modelNames), "rejected/a", "rejected/b", "rejected/c") {
-		content, err := os.ReadFile(m.path(name))
+		var content []byte
+		err := error(syscall.ENODATA)
+		if m.receipt(name) == "" {
+			content, err = os.ReadFile(m.path(name))
+		}
 		switch file := m.files[name]; {
 		case !m.exists(name) && !errors.Is(err, syscall.ENOENT), file == nil && m.exists(name) && m.receipt(name) == "",
 			file != nil && (err != nil || file.empty() != (len(content) == 0)),

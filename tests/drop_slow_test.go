@@ -40,3 +40,9 @@ func TestSparkAppendsEachJobAsOneVersion(t *testing.T) {
 	harness.WantRows(t, table.source(), toolRows+"(50)", harness.Deltalake)
 	table.mustShell(`grep -rq stranger --include='*.reason.txt' rejected/out`)
 }
+
+func TestWritersJostlingForNamesAtLength(t *testing.T) {
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { jostle(t, seed+2, 200) })
+	}
+}

@@ -145,6 +145,8 @@ func TestSecondRunsDoubleNothing(t *testing.T) {
 	rclone := testenv.Peer(t, "peers/bin/rclone")
 	table.mustShell(`[ -z "$(rsync -rti "$1" drop/ | grep '^>')" ]; "$2" --config= copy "$1" drop/tree`, tree, rclone)
 	table.mustShell(`touch "$1"/*; "$2" --config= copy "$1" drop/tree`, tree, rclone)
+	// This reads its copy back, removes it because it cannot, and tries three times.
+	table.shell(`"$2" --config= copyto --ignore-times --inplace --multi-thread-streams 2 --multi-thread-cutoff 1B "$1/a" drop/tree/a`, tree, rclone)
 	table.want(3, 0, 1, 2, 3)
 
 	// The receipts were of another table, so rsync must not skip these.
@@ -173,7 +175,7 @@ func TestCopiesOfBadFilesFailAndAreKept(t *testing.T) {
 		"misfit":    {misfitFile(t), "stranger"},
 	} {
 		source := savedFile(t, name, bad.content)
-		for _, script := range []string{`cp "$1" drop/`, `cat "$1" > "drop/$2"`, `rsync "$1" drop/`, `mv "rejected/$2" drop/`} {
+		for _, script := range []string{`cp "$1" drop/`, `cat "$1" > "drop/$2"`, `sh -c '(exec cat "$0" > "drop/$1")' "$1" "$2"`, `rsync "$1" drop/`, `mv "rejected/$2" drop/`} {
 			if outcome := table.shell(script, source, name); outcome.Status == 0 {
 				t.Errorf("%s succeeded with %s", script, name)
 			}

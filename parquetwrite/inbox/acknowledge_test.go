@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 )
 
 func TestFileRemovedBeforeItsFirstWriteIsNotAcknowledged(t *testing.T) {
@@ -20,17 +19,8 @@ func TestFileRemovedBeforeItsFirstWriteIsNotAcknowledged(t *testing.T) {
 	wantErrno(t, closeAs(late, 1), syscall.ESTALE)
 }
 
-// Every program outside the mount's PID namespace seems to be the same one, as threads are.
 func TestTwoWritersInOneProgramAreNotBothAcknowledged(t *testing.T) {
-	defer func(usual time.Duration) { releasePatience = usual }(releasePatience)
-	releasePatience = time.Millisecond
-	f := newFixture(t)
-	first, second := f.create("drop/a", 1), f.create("drop/a", 1)
-	defer first.Release()
-	defer second.Release()
-	check(t, first.WriteAt(f.file(1), 0))
-	wantErrno(t, second.WriteAt(f.file(2), 0), syscall.EBUSY)
-
+	f, first, _ := rivals(t, 1)
 	check(t, f.try("drop/a", f.file(3)))
 	wantErrno(t, closeAs(first, 1), syscall.ESTALE)
 	f.wantVersion(0)

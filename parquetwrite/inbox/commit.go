@@ -74,6 +74,7 @@ func (s *section) commit(batch *batch) error {
 			b.noteCommit(result.Version)
 		}
 		for _, file := range batch.Files {
+			b.recent.noteDrop(file.To, batch.by)
 			if d := s.draft(file.From); d != nil {
 				d.committed()
 			}

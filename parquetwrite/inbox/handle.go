@@ -31,6 +31,7 @@ func (b *Inbox) Open(p Path, flags int, caller Caller) (*Handle, error) {
 		var err error
 		if h.reader, err = openFile(b.onDisk(p), os.O_RDONLY); absent(err) {
 			_, err = b.entry(p)
+			b.recent.noteUnreadable(p, caller)
 		}
 		return h, outcome(err)
 	}

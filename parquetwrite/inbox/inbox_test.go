@@ -174,15 +174,22 @@ func TestFailureReachesEveryClose(t *testing.T) {
 	f.wantVersion(0)
 }
 
-func TestTwoProgramsCannotMixTheirBytes(t *testing.T) {
-	defer func(usual time.Duration) { releasePatience = usual }(releasePatience)
+// rivals has process 1 write a whole file, while another handle of the name is kept from writing.
+func rivals(t *testing.T, secondProcess uint32) (f *fixture, first, second *Handle) {
+	usual := releasePatience
+	t.Cleanup(func() { releasePatience = usual })
 	releasePatience = time.Millisecond
-	f := newFixture(t)
-	first, second := f.create("drop/a", 1), f.create("drop/a", 2)
-	defer first.Release()
-	defer second.Release()
+	f = newFixture(t)
+	first, second = f.create("drop/a", 1), f.create("drop/a", secondProcess)
+	t.Cleanup(first.Release)
+	t.Cleanup(second.Release)
 	check(t, first.WriteAt(f.file(1), 0))
 	wantErrno(t, second.WriteAt(f.file(2), 0), syscall.EBUSY)
+	return f, first, second
+}
+
+func TestTwoProgramsCannotMixTheirBytes(t *testing.T) {
+	f, first, second := rivals(t, 2)
 	wantErrno(t, f.Truncate("drop/a", 0, Caller{Process: 2}), syscall.EBUSY)
 	check(t, closeAs(first, 1))
 	wantErrno(t, second.WriteAt(f.file(2), 0), syscall.EPERM)

@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -26,7 +25,7 @@ func (b *Inbox) Move(from, to Path, replace bool, caller Caller) error {
 		}
 		if len(move.Files) == 0 {
 			if source.IsReceipt {
-				b.noteRemoval(from, source, caller, strings.HasSuffix(string(to), backupSuffix))
+				b.noteRemoval(from, source, caller, renameKind(to))
 			}
 			return s.rename(from, to)
 		}

@@ -4,12 +4,14 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
 
 const (
 	maxRemovals     = 256
+	maxDroppers     = 4096
 	removalPatience = 5 * time.Second
 )
 
@@ -19,6 +21,7 @@ type recentCalls struct {
 	mu       sync.Mutex
 	removals []removal // of a known program, only its last
 	failures map[Path]failedWrite
+	droppers map[Path]Caller // who made the latest receipts
 }
 
 // removal is a receipt that a program has just removed or renamed. mv, tar and their kin write over a
@@ -29,9 +32,17 @@ type removal struct {
 	path     Path
 	receipt  receipt
 	modified time.Time
-	isBackup bool
+	kind     removalKind
 	lookups  int
 }
+
+type removalKind uint8
+
+const (
+	clearing  removalKind = iota // an unlink of a receipt that another program made
+	tidying                      // an unlink of the program's own receipt, or a rename
+	backingUp                    // a rename to a name that ends in backupSuffix
+)
 
 // byRename stands for the flags of a name that is made by a rename.
 const byRename = os.O_RDWR
@@ -39,13 +50,14 @@ const byRename = os.O_RDWR
 // isReplacedBy reports whether making the name again is the second half of writing over it.
 func (r *removal) isReplacedBy(caller Caller, flags int) bool {
 	switch {
-	case r.isBackup, flags&os.O_EXCL != 0 && caller.is(r.by):
+	case r.kind == backingUp:
 		return true
-	case r.lookups > 1:
-		// One comes with the call itself. A program that has just removed the name needs no other.
-		return false
+	case caller.is(r.by):
+		return r.kind == clearing || flags&os.O_EXCL != 0
 	}
-	return flags&(os.O_EXCL|os.O_RDWR) != 0 // the latter is unzip's way
+	// Which program it is must be told from its calls. One lookup comes with the call itself, and a
+	// program that has just removed the name needs no other. A shell's redirection has neither flag.
+	return r.lookups <= 1 && flags&(os.O_EXCL|os.O_RDWR) != 0
 }
 
 // failedWrite is a program that has just been given an error for a name, or has closed it unfinished.
@@ -73,6 +85,25 @@ func (c *recentCalls) takeFailure(p Path, caller Caller) bool {
 	f := c.failures[p]
 	delete(c.failures, p)
 	return f.by.mayBe(caller) && time.Now().Before(f.until)
+}
+
+func (c *recentCalls) noteDrop(p Path, caller Caller) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.droppers) >= maxDroppers {
+		clear(c.droppers)
+	}
+	c.droppers[p] = caller
+}
+
+// noteUnreadable follows the opening of a receipt to read it. rclone removes a copy that it cannot verify.
+func (c *recentCalls) noteUnreadable(p Path, caller Caller) {
+	c.mu.Lock()
+	dropper := c.droppers[p]
+	c.mu.Unlock()
+	if dropper.is(caller) {
+		c.noteOutcome(p, caller, true)
+	}
 }
 
 func (c *recentCalls) noteLookup(p Path, caller func() Caller) {
@@ -105,8 +136,15 @@ func (c *recentCalls) takeRemoval(p Path, caller Caller) (taken *removal) {
 	return taken
 }
 
+func renameKind(to Path) removalKind {
+	if strings.HasSuffix(string(to), backupSuffix) {
+		return backingUp
+	}
+	return tidying
+}
+
 // noteRemoval comes before a name of drop/ is removed or renamed.
-func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, isBackup bool) {
+func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, kind removalKind) {
 	c := &b.recent
 	c.takeRemoval(p, caller)
 	if entry.IsDir {
@@ -114,7 +152,10 @@ func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, isBackup bool) {
 	} else if r, err := b.readReceipt(p); err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.removals = append(c.removals, removal{caller, time.Now().Add(removalPatience), p, r, entry.ModTime, isBackup, 0})
+		if kind == clearing && c.droppers[p].is(caller) {
+			kind = tidying
+		}
+		c.removals = append(c.removals, removal{caller, time.Now().Add(removalPatience), p, r, entry.ModTime, kind, 0})
 		c.removals = c.removals[max(0, len(c.removals)-maxRemovals):]
 	}
 }

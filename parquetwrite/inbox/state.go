@@ -89,7 +89,7 @@ func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64)) 
 		sum := sha256.Sum256([]byte(location))
 		b = &Inbox{
 			state: s, location: location, dir: filepath.Join(s.tables, hex.EncodeToString(sum[:16])),
-			table: table, committed: committed, drafts: map[Path]*draft{}, recent: recentCalls{failures: map[Path]failedWrite{}},
+			table: table, committed: committed, drafts: map[Path]*draft{}, recent: recentCalls{failures: map[Path]failedWrite{}, droppers: map[Path]Caller{}},
 		}
 		s.inboxes[location] = b
 	}
