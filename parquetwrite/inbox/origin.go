@@ -54,7 +54,6 @@ func (b *Inbox) newOrigin(result parquetwrite.Result) (*origin, error) {
 // noteCommit comes before the commit's receipts are made.
 func (b *Inbox) noteCommit(version int64) {
 	b.committed(version)
-	b.tableIsMissing.Store(false)
 	b.reached.Store(max(version, b.reached.Load()))
 }
 
@@ -73,7 +72,8 @@ func (b *Inbox) expireReceipts(ctx context.Context) (changed bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	wasMissing := b.tableIsMissing.Swap(false)
+	wasMissing := b.tableIsMissing.Load()
+	defer b.tableIsMissing.Store(false) // only once the receipts of any other table are gone
 	b.reached.CompareAndSwap(reached, latest)
 	if latest >= reached && latest >= 0 {
 		return wasMissing, nil

@@ -105,6 +105,7 @@ func (b *Inbox) writeReceipts(batch *batch, result parquetwrite.Result) error {
 	if err != nil {
 		return err
 	}
+	b.tableIsMissing.Store(false)
 	return b.inSection(nil, func(*section) error {
 		if table != nil {
 			text, _ := json.Marshal(table) // cannot fail
