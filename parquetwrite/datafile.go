@@ -88,7 +88,9 @@ func (tx *Transaction) storeRows(ctx context.Context, kind *fileKind, columns de
 		if err != nil {
 			return err
 		}
-		stats, err := plan.Check(ctx, data)
+		checker := plan.NewChecker()
+		checker.TrustWriter()
+		stats, err := checker.Check(ctx, data)
 		if err != nil {
 			return err
 		}

@@ -21,6 +21,8 @@ type Input struct {
 	Path string
 	// Partition supplies columns, whether or not the table is partitioned by them.
 	Partition []DirValue
+	// FromWriter marks a file that a conform.Writer of this process has just made, so its pages are sound.
+	FromWriter bool
 
 	footer *conform.Footer // if it has been read already
 }

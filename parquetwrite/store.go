@@ -109,6 +109,9 @@ func (f *fitted) storeWhole(ctx context.Context, partition delta.PartitionValues
 	var columns []conform.ColumnStats
 	var add delta.Add
 	checker := f.plan.NewChecker()
+	if f.FromWriter {
+		checker.TrustWriter()
+	}
 	err := f.build(ctx, checker, func(data io.ReaderAt, size int64) error {
 		return parallel.All(ctx, func(ctx context.Context) (err error) {
 			columns, err = checker.Check(ctx, f.Data)

@@ -16,14 +16,15 @@ import (
 // stream reads one stored chunk as batches of the result's leaf: deleted rows gone, levels mapped,
 // values converted. It is reused from chunk to chunk.
 type stream struct {
-	reader  column.Reader
-	counter *counter // in place of the reader, for a chunk that has no bytes
-	leaf    *leaf
-	group   int
-	deleted roaring64.IntPeekable64 // nil if the row group lost no rows
-	row     int64                   // the next to start
-	dropped bool                    // whether the row in progress is deleted
-	spans   []column.Span
+	reader      column.Reader
+	counter     *counter // in place of the reader, for a chunk that has no bytes
+	leaf        *leaf
+	group       int
+	deleted     roaring64.IntPeekable64 // nil if the row group lost no rows
+	nextDeleted int64
+	row         int64 // the next to start
+	dropped     bool  // whether the row in progress is deleted
+	spans       []column.Span
 	// onlyIndices is for a caller that takes values from entriesOf, and looks at no fresh ones.
 	onlyIndices bool
 
@@ -46,6 +47,7 @@ func (s *stream) open(p *Plan, file io.ReaderAt, l *leaf, group rowGroup) {
 	if group.kept < group.NumRows {
 		s.deleted = p.target.Deleted.Iterator()
 		s.deleted.AdvanceIfNeeded(uint64(group.firstRow))
+		s.takeDeleted()
 	}
 	chunk := &group.Chunks[l.source.First]
 	if s.counter = nil; chunk.Size == 0 {
@@ -112,11 +114,13 @@ func (p *Plan) readChunk(ctx context.Context, s *stream, file io.ReaderAt, leaf 
 	}
 }
 
-func (s *stream) nextDeleted() int64 {
-	if !s.deleted.HasNext() {
-		return math.MaxInt64
+// takeDeleted returns the next deleted row, and moves on to the one after.
+func (s *stream) takeDeleted() int64 {
+	row := s.nextDeleted
+	if s.nextDeleted = math.MaxInt64; s.deleted.HasNext() {
+		s.nextDeleted = int64(s.deleted.Next())
 	}
-	return int64(s.deleted.PeekNext())
+	return row
 }
 
 func (s *stream) drop(entry int) {
@@ -131,17 +135,15 @@ func (s *stream) deletedSpans(batch *column.Batch) []column.Span {
 	s.spans = s.spans[:0]
 	if len(batch.Rep) == 0 {
 		first := s.row
-		for s.row += int64(len(batch.Def)); s.nextDeleted() < s.row; {
-			s.drop(int(int64(s.deleted.Next()) - first))
+		for s.row += int64(len(batch.Def)); s.nextDeleted < s.row; {
+			s.drop(int(s.takeDeleted() - first))
 		}
 		return s.spans
 	}
-	next := s.nextDeleted()
 	for entry, rep := range batch.Rep {
 		if rep == 0 {
-			if s.dropped = s.row == next; s.dropped {
-				s.deleted.Next()
-				next = s.nextDeleted()
+			if s.dropped = s.row == s.nextDeleted; s.dropped {
+				s.takeDeleted()
 			}
 			s.row++
 		}

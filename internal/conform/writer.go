@@ -3,6 +3,7 @@ package conform
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -155,6 +156,24 @@ func (w *Writer) encode(worker *worker, leaf *format.Node, all *column.Batch) (f
 	chunk, err := worker.writer.Finish()
 	chunk.Stats, all.Values.Data = seen.stats(int64(nulls), maxStatLength), append(all.Values.Data[:0], worker.pages...)
 	return chunk, err
+}
+
+// TrustWriter is for a file that a Writer of this process has just made. Where its footer says all
+// that decoding a chunk would, the check takes that: in a top-level column that is not text and needs
+// no change.
+func (c *Checker) TrustWriter() {
+	for i, l := range c.leaves {
+		forbidsNull := slices.ContainsFunc(l.levels, func(at level) bool { return at.fault != nil })
+		if l.source == nil || l.node.Parent != c.root || l.borrowed || l.convert != nil || forbidsNull || l.kind.Kind == delta.String {
+			continue
+		}
+		for _, group := range c.groups {
+			// A Writer leaves the bounds out beside a NaN.
+			if stats := group.Chunks[l.source.First].Stats; stats.Min != nil && group.kept == group.NumRows {
+				c.merge(chunkID{i, group.index}, tally{bounds: bounds{min: stats.Min, max: stats.Max}, nulls: stats.Nulls})
+			}
+		}
+	}
 }
 
 // Close writes the footer. It does not close the io.Writer.

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 
 	"github.com/deltamount/deltamount/internal/conform/column"
@@ -53,6 +55,37 @@ func TestWriterKeepsEveryValue(t *testing.T) {
 		if wantRows(t, file, string(want)); !plan.Unchanged() || chunks[0].DictionarySize > 0 || chunks[2].DictionarySize == 0 {
 			t.Errorf("%s: want a canonical file, with a dictionary only where values repeat; got %+v", codec, chunks)
 		}
+	}
+}
+
+func TestTrustingAWriterChangesNoOutcome(t *testing.T) {
+	schema := delta.Schema{
+		fieldOf("i", typeOf(delta.Short)), fieldOf("f", typeOf(delta.Double)), fieldOf("nan", typeOf(delta.Float)), fieldOf("b", typeOf(delta.Boolean)),
+		fieldOf("d", decimalOf(22, 1)), fieldOf("x", typeOf(delta.Binary)), fieldOf("none", typeOf(delta.Long)), fieldOf("n", structOf(fieldOf("i", typeOf(delta.Long)))),
+	}
+	const rows = `[{"i":-300,"f":-1.5,"nan":"NaN","b":true,"d":"-0.1","x":"/w==","n":{"i":1}}, {"i":7,"f":2,"nan":1,"d":"3","x":""}, {}]`
+	file := written(t, schema, compress.Codecs.Snappy, batchOf(t, rows, ArrowSchema(schema).Fields()...))
+	for _, changed := range []delta.Field{schema[0], fieldOf("i", typeOf(delta.Long)), fieldOf("i", typeOf(delta.Integer))} {
+		plan, want, err := accept(t, file, Target{Schema: append(delta.Schema{changed}, schema[1:]...)})
+		check(t, err)
+		checker := plan.NewChecker()
+		checker.TrustWriter()
+		trusted := len(checker.checked)
+		got, err := checker.Check(t.Context(), bytes.NewReader(file))
+		if check(t, err); trusted < 4 || !reflect.DeepEqual(got, want) {
+			t.Errorf("trusting %d chunks gives %v, want %v", trusted, got, want)
+		}
+	}
+
+	wide, narrow := delta.Schema{fieldOf("d", decimalOf(9, 0))}, delta.Schema{fieldOf("d", decimalOf(2, 0))}
+	data := batchOf(t, `[{"d":"100"}]`, ArrowSchema(wide).Fields()...).Column(0).Data()
+	tooLarge := array.MakeFromData(array.NewData(ArrowType(narrow[0].Type), 1, data.Buffers(), nil, 0, 0))
+	file = written(t, narrow, compress.Codecs.Snappy, array.NewRecordBatch(ArrowSchema(narrow), []arrow.Array{tooLarge}, 1))
+	plan, _, _ := accept(t, file, Target{Schema: narrow})
+	checker := plan.NewChecker()
+	checker.TrustWriter()
+	if _, err := checker.Check(t.Context(), bytes.NewReader(file)); err == nil {
+		t.Error("100 passes for a decimal of two digits")
 	}
 }
 

@@ -141,6 +141,7 @@ func startsWith(data io.ReaderAt, magic []byte) bool {
 
 func (s *stager) stageArrowFile(ctx context.Context, input parquetwrite.Input, data *io.SectionReader) ([]parquetwrite.Input, error) {
 	input, err := s.spool(input, func(out io.Writer) error { return convertArrowFile(ctx, data, out, s.codec) })
+	input.FromWriter = true
 	return []parquetwrite.Input{input}, err
 }
 
@@ -170,6 +171,7 @@ func (s *stager) stageStream(ctx context.Context, stream Stream, partition []par
 			if err != nil {
 				return nil, err
 			}
+			converted.FromWriter = true
 			inputs = append(inputs, converted)
 		case len(inputs) > 0:
 			return nil, fmt.Errorf("%s has other data after its Arrow stream", stream.Name)

@@ -97,6 +97,15 @@ func (b *Batch) Remove(spans []Span, maxDef uint8) {
 	}
 	old := *b
 	dense := len(old.Indices)+old.Values.Len() == len(old.Def)
+	if dense && len(b.Rep) == 0 && (b.Indexed || b.Values.Width > 0) { // the levels are all alike
+		if b.Indexed {
+			b.Indices = without(b.Indices, spans, 1)
+		} else {
+			b.Values.Data = without(b.Values.Data, spans, b.Values.Width)
+		}
+		b.Def = b.Def[:b.valueCount()]
+		return
+	}
 	count := func(from, end int) int {
 		if dense {
 			return end - from
@@ -115,6 +124,19 @@ func (b *Batch) Remove(spans []Span, maxDef uint8) {
 		b.appendRange(&old, Span{entry, gap.Start}, Span{value, value + kept})
 		entry, value = gap.End, value+kept+dropped
 	}
+}
+
+// without closes the gaps that spans leave, in items that each take width elements.
+func without[T uint8 | uint32](items []T, spans []Span, width int) []T {
+	kept := spans[0].Start * width
+	for i, gap := range spans {
+		end := len(items)
+		if i+1 < len(spans) {
+			end = spans[i+1].Start * width
+		}
+		kept += copy(items[kept:], items[gap.End*width:end])
+	}
+	return items[:kept]
 }
 
 // Reset empties the batch and keeps its memory.
