@@ -131,7 +131,7 @@ func appendByteArrays(out *column.Values, from arrow.ArrayData, rows []int32) {
 	out.Data, out.Ends = data, ends
 }
 
-func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) error {
+func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) (err error) {
 	l, batch := &s.leaves[node.First], &s.batches[node.First]
 	if !arrow.TypeEqual(values.DataType(), ArrowType(l.kind)) {
 		return fmt.Errorf("column %q is %s, but was given as %s", l.path, l.kind, values.DataType())
@@ -168,7 +168,13 @@ func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) er
 	case *array.Int16:
 		each(func(dst []byte, at int) { putInt(dst, int64(typed.Value(at))) })
 	case *array.Decimal128:
-		each(func(dst []byte, at int) { putUnscaled(dst, node, typed.Value(at)) })
+		each(func(dst []byte, at int) {
+			putUnscaled(dst, node, typed.Value(at))
+			// Arrow has room for far more digits than the type declares, and they must not be cut off.
+			if stored, _ := readUnscaled(node, dst); stored != typed.Value(at) && err == nil {
+				err = refuse(remedyCast, "column %q is %s, which cannot hold its value %s", l.path, l.kind, typed.Value(at).ToString(int32(l.kind.Scale)))
+			}
+		})
 	default: // laid out alike in Arrow and Parquet, so runs are copied whole
 		for len(present) > 0 {
 			run := 1
@@ -182,5 +188,5 @@ func (s *shredder) addLeaf(node *format.Node, values arrow.Array, e *entries) er
 			out.Data, present = append(out.Data, values.Data().Buffers()[1].Bytes()[start:][:run*out.Width]...), present[run:]
 		}
 	}
-	return nil
+	return err
 }

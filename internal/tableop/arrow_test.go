@@ -112,6 +112,17 @@ func TestArrowTextThatIsNotUTF8IsRefused(t *testing.T) {
 	}
 }
 
+func TestArrowDecimalBeyondItsPrecisionIsRefused(t *testing.T) {
+	for precision, beyond := range map[int32][]byte{5: {4: 1}, 18: {8: 1}, 20: {12: 1}} {
+		stream := arrowStream(t, &arrow.Decimal128Type{Precision: precision}, `["12345"]`)
+		value := stream[bytes.LastIndex(stream, []byte{0x39, 0x30, 0, 0}):]
+		copy(value[2:], beyond[2:])
+		if got := writtenAs(t, stream); !strings.Contains(got, `column "c"`) {
+			t.Errorf("precision %d: got %q", precision, got)
+		}
+	}
+}
+
 func TestArrowRowsGetTheTablesCodec(t *testing.T) {
 	log := logtest.New(t).Create(logtest.Metadata(map[string]string{"delta.parquet.compression.codec": "zstd"}))
 	table := localTable(t, log.Dir)
