@@ -109,7 +109,7 @@ func TestFailedCommandsCommitNothing(t *testing.T) {
 	c.refuses(`from 10.0 and 0.0: division by zero`, "delete", "t", "--where", "10 / id > 2")
 	c.refuses("expected a value", "delete", "t", "--where", "")
 	c.refuses("given twice", "delete", "t", "--where", "id = 1", "--where", "id > 0")
-	c.refuses(`"where" not set`, "delete", "t")
+	c.refuses("say which rows to delete", "delete", "t")
 	c.refuses(`unknown column "title"`, "cat", "t", "--columns", "id,title")
 	c.refuses(s3.URL("absent"), "import", "t", s3.URL("more"), s3.URL("absent"))
 	c.refuses("not a Delta table", "delete", "absent", "--where", "true")
