@@ -52,6 +52,8 @@ var callerScripts = []struct {
 	{`{ cat "$cut" || [ "$unseen" ]; cat "$rest"; } > drop/a`, 0},
 	{`[ "$unseen" ] || "$python" -c 'import os, shutil, sys; os.remove("drop/a"); shutil.copy(sys.argv[1], "drop/a")' "$a"`, 0},
 	{`"$python" -c 'import os, shutil, sys; shutil.copy(sys.argv[1], "drop/a"); os.remove("drop/a"); shutil.copy(sys.argv[1], "drop/a")' "$a"`, 1},
+	{`cp "$a" drop/b; "$python" -c 'import os, sys; os.remove("drop/a"); os.remove("drop/b")
+for name in "ab": open("drop/" + name, "xb").write(open(sys.argv[1], "rb").read())' "$a"`, 1},
 	{`rm drop/a; cp "$a" drop/`, 1},
 	{`rm drop/a; install "$a" drop/`, 1},
 	{`rm drop/a; cat "$a" > drop/a`, 1},

@@ -247,8 +247,9 @@ func (m *dropModel) unlink(name string) {
 		m.did(true, syscall.Unlink(m.path(name)), "unlink the receipt of %s", name)
 	}
 	delete(m.spared, name)
-	// Another removal, so that the next open does not count as writing over the name.
-	harness.Check(m.t, errors.Join(os.Mkdir(m.path("drop/other"), 0o755), os.Remove(m.path("drop/other"))))
+	if strings.HasPrefix(name, "drop/") { // or the next open could count as writing over the receipt
+		harness.Check(m.t, errors.Join(os.Mkdir(m.path(name), 0o755), os.Remove(m.path(name))))
+	}
 }
 
 func (m *dropModel) moveJob(area string) {

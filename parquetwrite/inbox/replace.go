@@ -19,7 +19,7 @@ const (
 // one that a program makes on its own account.
 type recentCalls struct {
 	mu       sync.Mutex
-	removals []removal // of a known program, only its last
+	removals []removal // the latest, one for each name
 	failures map[Path]failedWrite
 	droppers map[Path]Caller // who made the latest receipts
 }
@@ -131,7 +131,7 @@ func (c *recentCalls) takeRemoval(p Path, caller Caller) (taken *removal) {
 		if r.path == p && r.by.mayBe(caller) && !expired {
 			taken = &r
 		}
-		return r.path == p || r.by.is(caller) || expired
+		return r.path == p || expired
 	})
 	return taken
 }
@@ -146,10 +146,8 @@ func renameKind(to Path) removalKind {
 // noteRemoval comes before a name of drop/ is removed or renamed.
 func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, kind removalKind) {
 	c := &b.recent
-	c.takeRemoval(p, caller)
-	if entry.IsDir {
-		c.forgetRemovals(p)
-	} else if r, err := b.readReceipt(p); err == nil {
+	c.forgetRemovals(p)
+	if r, err := b.readReceipt(p); err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if kind == clearing && c.droppers[p].is(caller) {
