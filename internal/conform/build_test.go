@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/deltamount/deltamount/internal/conform/column"
 	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/parallel"
 )
 
 // Rows and pages here span many batches.
@@ -241,5 +243,38 @@ func TestChunkThatOutgrowsItsMemoryStartsOver(t *testing.T) {
 	stats, err := plan.Check(t.Context(), bytes.NewReader(file))
 	if last := batch.Column(0).ValueStr(rows - 1); err != nil || len(stats[0].Max.Bytes) > 2<<20 || stats[0].Max.Bytes < last {
 		t.Errorf("the upper bound is too long or too low: %v", err)
+	}
+}
+
+// stalledReader reports each read, and fails it when ctx ends.
+type stalledReader struct {
+	ctx   context.Context
+	reads chan struct{}
+}
+
+func (r stalledReader) ReadAt([]byte, int64) (int, error) {
+	r.reads <- struct{}{}
+	<-r.ctx.Done()
+	return 0, r.ctx.Err()
+}
+
+func TestFileOnAStalledStoreLeavesMemoryForOthers(t *testing.T) {
+	const chunks = 64
+	file := fileOf(t, generated(chunks, func(row int) any { return int64(row) }), parquet.WithMaxRowGroupLength(1))
+	plan := planOf(t, file, Target{Schema: schemaOf(t, file)})
+	defer func(cores int) { parallel.Cores = cores }(parallel.Cores)
+	for _, parallel.Cores = range []int{1, 2, 8, 12, 64} {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		stalled := stalledReader{ctx, make(chan struct{}, chunks)}
+		var waiting sync.WaitGroup
+		waiting.Go(func() { _, _ = plan.Check(ctx, stalled) })
+		for range min(parallel.Cores, column.MaxWorkers) {
+			<-stalled.reads
+		}
+		if _, err := plan.Check(ctx, bytes.NewReader(file)); err != nil {
+			t.Errorf("on %d cores: %v", parallel.Cores, err)
+		}
+		cancel()
+		waiting.Wait()
 	}
 }

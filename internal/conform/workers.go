@@ -21,9 +21,6 @@ type worker struct {
 	pages  []byte // not yet in the scratch file
 }
 
-// maxWorkers is as many as the memory for decoding lets run at once.
-const maxWorkers = 12
-
 var idleWorkers = sync.Pool{New: func() any { return new(worker) }}
 
 // job is work on one chunk of the result. It is run again if it ends in column.ErrOutgrown.
@@ -35,7 +32,7 @@ type job struct {
 // runJobs uses every core, within a bound for the whole process. Among neighbours the large jobs
 // go first, so that the cores finish together while the file is still read roughly in order.
 func runJobs(ctx context.Context, jobs []job) error {
-	for neighbours := range slices.Chunk(jobs, maxWorkers) {
+	for neighbours := range slices.Chunk(jobs, column.MaxWorkers) {
 		slices.SortStableFunc(neighbours, func(a, b job) int { return cmp.Compare(b.size, a.size) })
 	}
 	queue := make(chan job, len(jobs))
@@ -44,7 +41,7 @@ func runJobs(ctx context.Context, jobs []job) error {
 	}
 	close(queue)
 	group, ctx := errgroup.WithContext(ctx)
-	for range min(len(jobs), parallel.Cores, maxWorkers) {
+	for range min(len(jobs), parallel.Cores, column.MaxWorkers) {
 		group.Go(func() error {
 			for j := range queue {
 				var allowance column.Allowance

@@ -17,6 +17,8 @@ const (
 	totalMemory = 192 << 20
 	// usualMemory is what a chunk of ordinary pages needs to be rewritten.
 	usualMemory = 16 << 20
+	// MaxWorkers is how many one file may have. On a stalled store they leave a share for other files.
+	MaxWorkers = totalMemory/usualMemory - 1
 
 	// HugePage is the size from which a buffer is dropped as soon as it has served.
 	HugePage = 32 << 20
@@ -33,7 +35,7 @@ type Allowance struct{ held, wanted int64 }
 
 // Acquire waits for the usual share, or for more after ErrOutgrown.
 func (a *Allowance) Acquire(ctx context.Context) error {
-	// There are more shares than cores, so that one file on a stalled store cannot take them all.
+	// There are more shares than cores, if they fit, so that files on a stalled store seldom take them all.
 	share := min(max(a.wanted, usualMemory, totalMemory/int64(4*parallel.Cores)), totalMemory)
 	if err := budget.Acquire(ctx, share); err != nil {
 		return err
