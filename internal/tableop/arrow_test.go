@@ -25,7 +25,11 @@ import (
 func arrowStream(t testing.TB, columnType arrow.DataType, valuesJSON string) []byte {
 	values, _, err := array.FromJSON(memory.DefaultAllocator, columnType, strings.NewReader(valuesJSON))
 	harness.Check(t, err)
-	schema := arrow.NewSchema([]arrow.Field{{Name: "c", Type: columnType, Nullable: true}}, nil)
+	return streamOf(t, values)
+}
+
+func streamOf(t testing.TB, values arrow.Array) []byte {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "c", Type: values.DataType(), Nullable: true}}, nil)
 	var stream bytes.Buffer
 	writer := ipc.NewWriter(&stream, ipc.WithSchema(schema))
 	harness.Check(t, writer.Write(array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len()))))
@@ -72,6 +76,17 @@ func TestArrowValuesAreKeptOrRefused(t *testing.T) {
 		if got := writtenAs(t, arrowStream(t, c.typ, c.values)); !strings.Contains(got, c.want) {
 			t.Errorf("%s %s: got %q, want %q", c.typ, c.values, got, c.want)
 		}
+	}
+}
+
+// pandas gives this type to a category column in which every value is missing.
+func TestArrowDictionaryOfNullsFitsAnyColumn(t *testing.T) {
+	index := arrow.PrimitiveTypes.Int8
+	missing := array.NewDictionaryArray(&arrow.DictionaryType{IndexType: index, ValueType: arrow.Null},
+		array.MakeArrayOfNull(memory.DefaultAllocator, index, 2), array.NewNull(0))
+	got := writtenAs(t, append(arrowStream(t, arrow.BinaryTypes.String, `["a"]`), streamOf(t, missing)...))
+	if got != "c\na\n\n\n" && got != "c\n\n\na\n" { // the two files come in any order
+		t.Errorf("got %q, want one value and two nulls", got)
 	}
 }
 

@@ -87,6 +87,9 @@ func canonicalBatch(batch arrow.RecordBatch, schema *arrow.Schema) (_ arrow.Reco
 
 // canonical converts values to the Arrow form of their tableType, or fails if one would change.
 func canonical(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	if to.ID() == arrow.NULL {
+		return array.NewNull(values.Len()), nil
+	}
 	switch v := values.(type) {
 	case *extensions.UUIDArray:
 		return rebuild(v, to, v.ValueStr), nil
@@ -94,8 +97,6 @@ func canonical(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 		return rebuild(v, to, v.Value), nil
 	case array.ExtensionArray:
 		return canonical(v.Storage(), to)
-	case *array.Null:
-		return array.NewNull(v.Len()), nil
 	case *array.Dictionary:
 		if err := array.ValidateFull(v); err != nil {
 			return nil, err
