@@ -66,6 +66,17 @@ func TestAwkwardPartitionValuesStayTextInsideTheTable(t *testing.T) {
 	}
 }
 
+func TestZerosOfBothSignsAreTwoPartitions(t *testing.T) {
+	schema := schemaOf("id long", "p double")
+	for _, zeros := range [][2]string{{"0.0", "-0.0"}, {"-0.0", "0.0"}} {
+		for _, groupRows := range []int64{1, 2} {
+			f := layout{schema: schema, partitionBy: []string{"p"}}.create(t, Options{})
+			rows := []string{`{"id":1,"p":` + zeros[0] + "}", `{"id":2,"p":` + zeros[1] + "}"}
+			want(t, "files", f.write(Write{}, inSmallGroups(schema, rows, groupRows, 1)).Files, 2)
+		}
+	}
+}
+
 func TestEveryTypeCanPartition(t *testing.T) {
 	schema := schemaOf("id long", "a boolean", "b byte", "c short", "d integer", "e long", "f float", "g double",
 		"h decimal(30,2)", "i string", "j binary", "k date", "l timestamp", "m timestamp_ntz")

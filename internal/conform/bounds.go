@@ -22,7 +22,8 @@ func (b *bounds) less(x, y []byte) bool {
 	case format.FixedLenByteArray: // a decimal
 		return int8(x[0]) < int8(y[0]) || x[0] == y[0] && bytes.Compare(x, y) < 0
 	case format.Float, format.Double:
-		return readFloat(x) < readFloat(y)
+		a, b := readFloat(x), readFloat(y)
+		return a < b || math.Signbit(a) && !math.Signbit(b) // -0 and 0 are two partitions
 	default:
 		return readInt(x) < readInt(y)
 	}
@@ -113,7 +114,7 @@ func floatRange(values *column.Values) (low, high float64, nans int) {
 		} else {
 			number, data = float64(math.Float32frombits(le.Uint32(data))), data[4:]
 		}
-		if number >= low && number <= high {
+		if number >= low && number <= high && number != 0 { // only min and max see a zero's sign
 			continue
 		}
 		if math.IsNaN(number) {
