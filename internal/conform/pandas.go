@@ -15,8 +15,19 @@ const PandasKey = "pandas"
 
 // rangeIndex is a frame's index of evenly spaced integers, for which pandas stores no column.
 type rangeIndex struct {
-	Kind, Name        string
+	Kind              string
+	Name              label
 	Start, Stop, Step int64
+}
+
+// label is a name in pandas, which may also be a number or a tuple.
+type label string
+
+func (l *label) UnmarshalJSON(text []byte) error {
+	if json.Unmarshal(text, (*string)(l)) != nil {
+		*l = label(text)
+	}
+	return nil
 }
 
 // namedRange gives nil for an index that is stored, or that has no name and so is no data.
@@ -57,14 +68,14 @@ func ReadIncomingFooter(r io.ReaderAt, size int64) (*Footer, error) {
 		return f, nil
 	}
 	index := namedRange(f.file.KeyValues[at].Value)
-	if index == nil || slices.Contains(f.Columns(), index.Name) {
+	if index == nil || slices.Contains(f.Columns(), string(index.Name)) {
 		return f, nil
 	}
 	if f.rows > 0 && !index.hasLength(f.rows) {
 		return nil, refuse("call reset_index() before writing", "pandas kept the index %q only as a range, which is not of these %d rows", index.Name, f.rows)
 	}
 	root := f.file.Root
-	root.Children = append(root.Children, &format.Node{Name: index.Name, Physical: format.Int64, Repetition: format.Required})
+	root.Children = append(root.Children, &format.Node{Name: string(index.Name), Physical: format.Int64, Repetition: format.Required})
 	f.file.Leaves, f.index = root.Index(), index
 	for i := range f.file.RowGroups {
 		group := &f.file.RowGroups[i]
@@ -78,7 +89,7 @@ func (f *Footer) UnstoredColumn() string {
 	if f.index == nil {
 		return ""
 	}
-	return f.index.Name
+	return string(f.index.Name)
 }
 
 // KeepPandasIndex records pandas' metadata in the file, if that holds an index which the rows lack.
