@@ -278,3 +278,23 @@ func TestFileOnAStalledStoreLeavesMemoryForOthers(t *testing.T) {
 		waiting.Wait()
 	}
 }
+
+func TestManyStalledFilesHoldUpNoLocalOne(t *testing.T) {
+	const files = 64
+	file := fileOf(t, generated(1, func(row int) any { return int64(row) }))
+	plan := planOf(t, file, Target{Schema: schemaOf(t, file)})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	stalled := stalledReader{ctx, make(chan struct{}, files)}
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	defer cancel()
+	for range files {
+		waiting.Go(func() { _, _ = plan.Check(Remote(ctx), stalled) })
+	}
+	for range min(4*parallel.Cores, column.MaxWorkers+1) { // every share
+		<-stalled.reads
+	}
+	if _, err := plan.Check(ctx, bytes.NewReader(file)); err != nil {
+		t.Error(err)
+	}
+}

@@ -29,6 +29,9 @@ type job struct {
 	run  func(context.Context, *worker) error
 }
 
+// Remote marks work on a file whose reads may wait for a store, so that it holds up none on local files.
+func Remote(ctx context.Context) context.Context { return column.Remote(ctx) }
+
 // runJobs uses every core, within a bound for the whole process. Among neighbours the large jobs
 // go first, so that the cores finish together while the file is still read roughly in order.
 func runJobs(ctx context.Context, jobs []job) error {

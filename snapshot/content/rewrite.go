@@ -62,7 +62,7 @@ func (s *Server) rewrite(ctx context.Context, f liveFile, v *verdict, scratch *c
 		}
 		ahead := s.newReadAhead(stored, place(needs, wholeLayout(stored.size)))
 		ahead.expectAll()
-		source = followedReader{stored, ahead}
+		ctx, source = conform.Remote(ctx), followedReader{stored, ahead}
 	}
 	layout, err = plan.Build(ctx, source, scratch, v.size)
 	stored.forgetIfBad(err)

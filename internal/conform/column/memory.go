@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// totalMemory is for all chunks that the process decodes at once. One that needs more runs alone.
+	// totalMemory is for all chunks of one budget that are decoded at once. One that needs more runs alone.
 	totalMemory = 192 << 20
 	// usualMemory is what a chunk of ordinary pages needs to be rewritten.
 	usualMemory = 16 << 20
@@ -24,20 +24,32 @@ const (
 	HugePage = 32 << 20
 )
 
-var budget = semaphore.NewWeighted(totalMemory)
+// A chunk keeps its share while it waits for a store, so those have a budget of their own.
+var localBudget, remoteBudget = semaphore.NewWeighted(totalMemory), semaphore.NewWeighted(totalMemory)
+
+type remoteKey struct{}
+
+// Remote marks work whose reads may wait for a store.
+func Remote(ctx context.Context) context.Context { return context.WithValue(ctx, remoteKey{}, true) }
 
 // ErrOutgrown ends the reading of a chunk that needs more memory than is free. Waiting for it while
 // holding some could deadlock, so the caller lets go of all, acquires again and starts over.
 var ErrOutgrown = errors.New("the chunk needs more memory than is free")
 
 // Allowance is one worker's share of the memory for decoding.
-type Allowance struct{ held, wanted int64 }
+type Allowance struct {
+	budget       *semaphore.Weighted
+	held, wanted int64
+}
 
 // Acquire waits for the usual share, or for more after ErrOutgrown.
 func (a *Allowance) Acquire(ctx context.Context) error {
 	// There are more shares than cores, if they fit, so that files on a stalled store seldom take them all.
 	share := min(max(a.wanted, usualMemory, totalMemory/int64(4*parallel.Cores)), totalMemory)
-	if err := budget.Acquire(ctx, share); err != nil {
+	if a.budget = localBudget; ctx.Value(remoteKey{}) != nil {
+		a.budget = remoteBudget
+	}
+	if err := a.budget.Acquire(ctx, share); err != nil {
 		return err
 	}
 	a.held = share
@@ -50,7 +62,7 @@ func (a *Allowance) Release() {
 	if !a.IsUsual() && a.held >= totalMemory/3 {
 		runtime.GC()
 	}
-	budget.Release(a.held)
+	a.budget.Release(a.held)
 	a.held = 0
 }
 
@@ -63,7 +75,7 @@ func (a *Allowance) cover(bytes int64) error {
 		return nil
 	}
 	bytes = min(bytes, totalMemory)
-	if a.wanted = bytes; bytes > a.held && !budget.TryAcquire(bytes-a.held) {
+	if a.wanted = bytes; bytes > a.held && !a.budget.TryAcquire(bytes-a.held) {
 		a.wanted = max(bytes, 2*a.held) // so that growing pages start over only a few times
 		return ReadError{ErrOutgrown}
 	}
