@@ -202,7 +202,7 @@ func (b *Inbox) Remove(p Path, caller Caller) error {
 			err = s.checkReplaceable(p, entry)
 		}
 		if err == nil && p.Area() == Drop && !b.recent.takeFailure(p, caller) && !s.draft(p).isWrittenBy(caller) {
-			b.noteRemoval(p, entry, caller, clearing)
+			b.noteRemoval(p, entry, caller, false)
 			err = os.RemoveAll(b.receiptOnDisk(p))
 		}
 		if err == nil {

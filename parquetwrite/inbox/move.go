@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -25,12 +26,12 @@ func (b *Inbox) Move(from, to Path, replace bool, caller Caller) error {
 		}
 		if len(move.Files) == 0 {
 			if source.IsReceipt {
-				b.noteRemoval(from, source, caller, renameKind(to))
+				b.noteRemoval(from, source, caller, strings.HasSuffix(string(to), backupSuffix))
 			}
 			return s.rename(from, to)
 		}
 		if !source.IsDir {
-			if err := s.undoRemoval(to, caller, byRename); err != nil {
+			if err := s.undoRemoval(to, caller, 0); err != nil {
 				return err
 			}
 		}

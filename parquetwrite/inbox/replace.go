@@ -4,7 +4,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -32,32 +31,17 @@ type removal struct {
 	path     Path
 	receipt  receipt
 	modified time.Time
-	kind     removalKind
+	isBackup bool // renamed to a name that ends in backupSuffix
 	lookups  int
 }
 
-type removalKind uint8
-
-const (
-	clearing  removalKind = iota // an unlink of a receipt that another program made
-	tidying                      // an unlink of the program's own receipt, or a rename
-	backingUp                    // a rename to a name that ends in backupSuffix
-)
-
-// byRename stands for the flags of a name that is made by a rename.
-const byRename = os.O_RDWR
-
-// isReplacedBy reports whether making the name again is the second half of writing over it.
+// isReplacedBy reports whether making the name again is the second half of writing over it. Without
+// O_EXCL it is what a user's own script does to add the rows again.
 func (r *removal) isReplacedBy(caller Caller, flags int) bool {
-	switch {
-	case r.kind == backingUp:
-		return true
-	case caller.is(r.by):
-		return r.kind == clearing || flags&os.O_EXCL != 0
-	}
-	// Which program it is must be told from its calls. One lookup comes with the call itself, and a
-	// program that has just removed the name needs no other. A shell's redirection has neither flag.
-	return r.lookups <= 1 && flags&(os.O_EXCL|os.O_RDWR) != 0
+	// An unseen program must be told from its calls. One lookup comes with the call itself, and a
+	// program that has just removed the name needs no other.
+	isSameProgram := caller.is(r.by) || r.lookups <= 1
+	return r.isBackup || isSameProgram && flags&os.O_EXCL != 0
 }
 
 // failedWrite is a program that has just been given an error for a name, or has closed it unfinished.
@@ -136,24 +120,14 @@ func (c *recentCalls) takeRemoval(p Path, caller Caller) (taken *removal) {
 	return taken
 }
 
-func renameKind(to Path) removalKind {
-	if strings.HasSuffix(string(to), backupSuffix) {
-		return backingUp
-	}
-	return tidying
-}
-
 // noteRemoval comes before a name of drop/ is removed or renamed.
-func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, kind removalKind) {
+func (b *Inbox) noteRemoval(p Path, entry Entry, caller Caller, isBackup bool) {
 	c := &b.recent
 	c.forgetRemovals(p)
 	if r, err := b.readReceipt(p); err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if kind == clearing && c.droppers[p].is(caller) {
-			kind = tidying
-		}
-		c.removals = append(c.removals, removal{caller, time.Now().Add(removalPatience), p, r, entry.ModTime, kind, 0})
+		c.removals = append(c.removals, removal{caller, time.Now().Add(removalPatience), p, r, entry.ModTime, isBackup, 0})
 		c.removals = c.removals[max(0, len(c.removals)-maxRemovals):]
 	}
 }
