@@ -55,8 +55,12 @@ func openListing(dir lister, lookups *atomic.Uint64) (fs.FileHandle, uint32, sys
 	return l, 0, 0
 }
 
-// batchSize is the most entries that fit the C library's buffer.
-const batchSize = 1024
+const (
+	// listingBuffer is given as a directory's block size, by which the C library sizes its buffer.
+	listingBuffer = 128 << 10
+	// batchSize is the most entries that fit it.
+	batchSize = listingBuffer / 32
+)
 
 // rewind makes the names in the background, while the kernel and the caller take the earlier ones.
 func (l *listing) rewind() {

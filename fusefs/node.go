@@ -56,6 +56,7 @@ func (m *mount) setAttr(attr *fuse.Attr, kind uint32, mode os.FileMode, size int
 
 func (m *mount) setDirAttr(attr *fuse.Attr, modified time.Time) {
 	m.setAttr(attr, syscall.S_IFDIR, m.DirMode, 0, modified)
+	attr.Blksize = listingBuffer
 }
 
 // statable is a node that a Lookup can return.
