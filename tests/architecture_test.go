@@ -1,4 +1,4 @@
-package main
+package tests
 
 import (
 	"go/parser"
@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,12 +19,14 @@ const (
 	manual = "docs/architecture.md"
 )
 
+var project = os.DirFS(testenv.Root())
+
 // outsideTheProgram are the folders that may import anything, and that the program must not import.
 var outsideTheProgram = []string{"tests", "internal/testenv", "internal/release"}
 
 // layers reads the packages from the first column of the manual's first table, highest first.
 func layers(t *testing.T) []string {
-	text, err := os.ReadFile(manual)
+	text, err := fs.ReadFile(project, manual)
 	testenv.Check(t, err)
 	table := regexp.MustCompile(`(?m)(^\|.*\n)+`).FindString(string(text))
 	var names []string
@@ -48,14 +49,14 @@ func layerOf(layers []string, folder string) int {
 
 func TestImportsRunOneWay(t *testing.T) {
 	layers := layers(t)
-	testenv.Check(t, filepath.WalkDir(".", func(name string, _ fs.DirEntry, err error) error {
+	testenv.Check(t, fs.WalkDir(project, ".", func(name string, _ fs.DirEntry, err error) error {
 		if slices.Contains(outsideTheProgram, name) {
-			return filepath.SkipDir
+			return fs.SkipDir
 		}
 		if err != nil || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") {
 			return err
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
+		file, err := parser.ParseFile(token.NewFileSet(), path.Join(testenv.Root(), name), nil, parser.ImportsOnly)
 		if err != nil {
 			return err
 		}
