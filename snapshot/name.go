@@ -93,7 +93,7 @@ func finishName(stem []byte, id uint64) string {
 	}
 	if len(stem) > maxStem {
 		cut := maxStem
-		for cut > 0 && !utf8.RuneStart(stem[cut]) {
+		for cut > maxStem-utf8.UTFMax && !utf8.RuneStart(stem[cut]) {
 			cut--
 		}
 		stem = stem[:cut]

@@ -25,7 +25,7 @@ func TestBaseNameIsDecodedOnceAndEscaped(t *testing.T) {
 }
 
 func FuzzNamesAreVisibleAndLeadBack(f *testing.F) {
-	for _, logPath := range []string{"", "a/", "_x", ".x", "%00", "a%2Fb", strings.Repeat("é", 300), "_" + strings.Repeat("x", 300)} {
+	for _, logPath := range []string{"", "a/", "_x", ".x", "%00", "a%2Fb", strings.Repeat("é", 300), "_" + strings.Repeat("x", 300), strings.Repeat("\x92", 300)} {
 		f.Add(logPath, uint64(len(logPath))<<40)
 	}
 	f.Fuzz(func(t *testing.T, logPath string, id uint64) {
