@@ -291,6 +291,7 @@ func FuzzTime(f *testing.F) {
 
 func FuzzVectorDescriptor(f *testing.F) {
 	f.Add("ab^-aqEH.-t@S}K{vb[*k^", int32(16))
+	f.Add("/b^-aqEH.-t@S}K{vb[*k^", int32(16))
 	f.Add("^Bg9^0rr91##093", int32(10))
 	f.Fuzz(func(t *testing.T, text string, size int32) {
 		vector := DeletionVector{StorageType: VectorRelative, PathOrInlineDV: text, SizeInBytes: size}

@@ -50,6 +50,9 @@ func (v *DeletionVector) Path() (string, error) {
 		if err != nil || len(id) != len(uuid.UUID{}) {
 			return "", fmt.Errorf("%q does not end in an encoded UUID", v.PathOrInlineDV)
 		}
+		if split > 0 && v.PathOrInlineDV[0] == '/' {
+			return "", fmt.Errorf("%q is relative to the table, but starts with a slash", v.PathOrInlineDV)
+		}
 		path := "deletion_vector_" + uuid.UUID(id).String() + ".bin"
 		if split > 0 {
 			path = v.PathOrInlineDV[:split] + "/" + path
