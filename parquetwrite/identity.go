@@ -1,6 +1,7 @@
 package parquetwrite
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -78,11 +79,16 @@ func (id *identity) draw(count int64) (arrow.Array, error) {
 	return builder.NewArray(), nil
 }
 
+func (id *identity) isBehind(mark int64) bool {
+	return id.mark == nil || cmp.Compare(mark, *id.mark) == cmp.Compare(id.step, 0)
+}
+
+// keepIdentityMarks takes the further of two marks. That is the older one if the table was replaced.
 func (s *shape) keepIdentityMarks(newer *shape) {
 	for _, id := range s.identities {
 		for _, kept := range newer.identities {
 			same := s.Schema[id.index].PhysicalName(s.Mapping) == newer.Schema[kept.index].PhysicalName(newer.Mapping)
-			if same && kept.mark != nil && (id.mark == nil || *id.mark != *kept.mark) {
+			if same && kept.mark != nil && id.isBehind(*kept.mark) {
 				id.mark, id.moved = kept.mark, true
 			}
 		}

@@ -1,0 +1,27 @@
+package parquetwrite
+
+import (
+	"fmt"
+	"testing"
+)
+
+// restoreMetadata commits the metadata of another layout as a restore does.
+func (f *fixture) restoreMetadata(old layout) {
+	tx := must(f.Begin(f.t.Context()))
+	must(0, tx.SetMetadata(*old.metadata().Metadata))
+	must(tx.Commit(f.t.Context(), Operation{Name: "RESTORE"}))
+}
+
+// A table that is replaced starts its identity values again, so an old mark may be the further one.
+func TestRestoredIdentityMarkIsTheFurtherOne(t *testing.T) {
+	for _, test := range []struct{ step, old, current, next int }{{1, 50, 3, 51}, {1, 3, 50, 51}, {-1, -50, -3, -51}, {-1, -3, -50, -51}} {
+		marked := func(mark int) layout {
+			key := fmt.Sprintf(`key long {"delta.identity.start":0,"delta.identity.step":%d,%q:%d}`, test.step, highWaterMarkKey, mark)
+			return layout{schema: schemaOf(key, "id long"), features: []string{"identityColumns"}}
+		}
+		f := marked(test.current).create(t, Options{})
+		f.restoreMetadata(marked(test.old))
+		f.append(ids(1))
+		f.wantRows(fmt.Sprintf(`{"key":%d,"id":1}`, test.next))
+	}
+}
