@@ -264,9 +264,11 @@ func (tx *Transaction) SetMetadata(metadata delta.Metadata) error {
 	metadata = completed(metadata)
 	metadata.Configuration = maps.Clone(metadata.Configuration)
 	for _, property := range historyProperties {
-		delete(metadata.Configuration, property)
-		if value, ok := current.Metadata.Configuration[property]; ok {
-			metadata.Configuration[property] = value
+		for _, name := range []string{property, property + "-preview"} {
+			delete(metadata.Configuration, name)
+			if value, ok := current.Metadata.Configuration[name]; ok {
+				metadata.Configuration[name] = value
+			}
 		}
 	}
 	definition, err := delta.NewDefinition(current.Protocol, metadata)

@@ -25,3 +25,15 @@ func TestRestoredIdentityMarkIsTheFurtherOne(t *testing.T) {
 		f.wantRows(fmt.Sprintf(`{"key":%d,"id":1}`, test.next))
 	}
 }
+
+func TestRestoreLeavesCommitTimestampsAloneUnderThePreviewsNames(t *testing.T) {
+	const enabled, since = "delta.enableInCommitTimestamps", "delta.inCommitTimestampEnablementVersion"
+	off := layout{schema: schemaOf("id long"), features: []string{"inCommitTimestamp-preview"}}
+	on := off
+	on.properties = properties{enabled + "-preview": "true", since + "-preview": "0"}
+	for _, test := range []struct{ current, old layout }{{on, off}, {off, on}} {
+		f := test.current.create(t, Options{})
+		f.restoreMetadata(test.old)
+		want(t, "properties", fmt.Sprint(f.state().Metadata.Configuration), fmt.Sprint(test.current.properties))
+	}
+}
