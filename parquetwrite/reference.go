@@ -170,6 +170,11 @@ func (s *shape) checkColumns(table, file delta.Schema) error {
 	for _, found := range file {
 		index := table.Index(found.Name)
 		if index < 0 {
+			// A partition column or pandas' index may have the name that a renamed column is stored under.
+			storedAs := func(column delta.Field) bool { return strings.EqualFold(column.PhysicalName(s.Mapping), found.Name) }
+			if other := slices.IndexFunc(table, storedAs); other >= 0 {
+				return fmt.Errorf("readers would take its column %q for the table's %q", found.Name, table[other].Name)
+			}
 			continue
 		}
 		if wanted := table[index].PhysicalName(s.Mapping); wanted != found.Name {

@@ -1,10 +1,12 @@
 package parquetwrite
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
@@ -40,4 +42,19 @@ func TestReferences(t *testing.T) {
 	wantRefusal(t, layout{schema: both, properties: properties{"delta.constraints.c": "id > 1"}}.create(t, Options{}).refer(ids(1)), "CHECK")
 	renamed := layout{schema: schemaOf("id long " + mapped(1)), features: []string{"columnMapping"}, properties: properties{"delta.columnMapping.mode": "name"}}
 	wantRefusal(t, renamed.create(t, Options{}).refer(ids(1)), `"c1"`)
+}
+
+func TestReferenceMayNotHoldAnotherColumnsPhysicalName(t *testing.T) {
+	// The column "old" was once named "p", as the partition column now is.
+	named := func(id int, physical string) string {
+		return fmt.Sprintf(`{%q:%d,%q:%q}`, delta.FieldIDKey, id, delta.PhysicalNameKey, physical)
+	}
+	f := layout{
+		schema: schemaOf("id long "+named(1, "id"), "old string "+named(2, "p"), "p string "+named(3, "part")), partitionBy: []string{"p"},
+		features: []string{"columnMapping"}, properties: properties{"delta.columnMapping.mode": "name"},
+	}.create(t, Options{})
+	must(0, f.refer(ids(1).under("p=a")))
+	err := f.refer(file(schemaOf("id long", "p string"), `{"id":2,"p":"b"}`))
+	f.wantRows(`{"id":1,"p":"a"}`)
+	wantRefusal(t, err, `"p"`, `"old"`)
 }
