@@ -51,8 +51,8 @@ func (f *lazyFile) close() {
 }
 
 // AddReferences adds files without copying them, and defines the table from them if there is none.
-// It reads only footers, unless the table's rules, its partitioning or a conversion depend on values.
-// It may be called once.
+// It reads only footers, unless the table's rules, its partitioning, its clustering or a conversion
+// depend on values. It may be called once.
 func (tx *Transaction) AddReferences(ctx context.Context, references []Reference, partitionBy []string, progress func()) error {
 	footers := make([]*conform.Footer, len(references))
 	use := func(ctx context.Context, i int, work func(Input, *conform.Footer) error) error {
@@ -120,7 +120,7 @@ func (f *fitted) refer(ctx context.Context, reference Reference) error {
 		return err
 	}
 	stats := f.plan.FooterStats()
-	if f.plan.DependsOnValues() {
+	if f.plan.DependsOnValues() || s.statistics.required && !s.statistics.suffice(f.footer.NumRows(), stats) {
 		if stats, err = f.plan.Check(ctx, f.Data); err != nil {
 			return err
 		}

@@ -58,3 +58,11 @@ func TestReferenceMayNotHoldAnotherColumnsPhysicalName(t *testing.T) {
 	f.wantRows(`{"id":1,"p":"a"}`)
 	wantRefusal(t, err, `"p"`, `"old"`)
 }
+
+func TestReferencesHaveBoundsForClusteringColumns(t *testing.T) {
+	schema := schemaOf("id long", "x double")
+	f := layout{schema: schema, features: []string{"clustering", "domainMetadata"}}.create(t, Options{},
+		delta.Action{DomainMetadata: &delta.DomainMetadata{Domain: "delta.clustering", Configuration: `{"clusteringColumns":[["id"]]}`}})
+	must(0, f.refer(file(schema, `{"id":1,"x":0.5}`, `{"id":2,"x":1.5}`)))
+	want(t, "stats", f.added(1)[0].Stats, `{"numRecords":2,"minValues":{"id":1,"x":0.5},"maxValues":{"id":2,"x":1.5},"nullCount":{"id":0,"x":0}}`)
+}

@@ -24,6 +24,7 @@ const (
 type statsPolicy struct {
 	indexed      map[string]bool // by pathKey of physical names
 	stringPrefix int
+	required     bool // clustering makes them a duty of every writer
 }
 
 func pathKey(path []string) string { return strings.Join(path, "\x00") }
@@ -64,6 +65,7 @@ func newStatsPolicy(definition *delta.Definition, data delta.Schema, header *del
 	if header == nil || !definition.Protocol.Supports("clustering") {
 		return policy, nil
 	}
+	policy.required = true
 	return policy, policy.addClusteringColumns(header.Domains["delta.clustering"].Configuration)
 }
 
@@ -151,8 +153,7 @@ func (p statsPolicy) encode(rows int64, columns []conform.ColumnStats) (string, 
 		if !hasBounds(column.Type.Kind) || column.Nulls == rows {
 			continue
 		}
-		// Engines disagree on where NaN sorts, so no bound holds for all of them.
-		if bounded = bounded && column.NaNs == 0 && !column.Min.Null && !column.Max.Null; !bounded {
+		if bounded = bounded && isBounded(column); !bounded {
 			continue
 		}
 		low, lowOK := p.bound(column.Type, column.Min, false)
@@ -166,6 +167,19 @@ func (p statsPolicy) encode(rows int64, columns []conform.ColumnStats) (string, 
 	}
 	encoded, err := json.Marshal(stats)
 	return string(encoded), err
+}
+
+// suffice reports whether every indexed column has its null count and its bounds.
+func (p statsPolicy) suffice(rows int64, columns []conform.ColumnStats) bool {
+	return !slices.ContainsFunc(columns, func(column conform.ColumnStats) bool {
+		unbounded := hasBounds(column.Type.Kind) && column.Nulls != rows && !isBounded(column)
+		return p.indexed[pathKey(column.Path)] && (column.Nulls < 0 || unbounded)
+	})
+}
+
+// isBounded is false with NaN: engines disagree on where it sorts, so no bound holds for all of them.
+func isBounded(column conform.ColumnStats) bool {
+	return column.NaNs == 0 && !column.Min.Null && !column.Max.Null
 }
 
 func hasBounds(kind delta.Kind) bool {
