@@ -3,6 +3,7 @@ package delta
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -125,4 +126,33 @@ func (d *Definition) Enabled(property string) bool {
 // Property is a table property's value, under its own name or the one it had as a preview.
 func (m *Metadata) Property(name string) string {
 	return cmp.Or(m.Configuration[name], m.Configuration[name+"-preview"])
+}
+
+// WriterFeaturesInUse lists the features, of those that only writers need, that the protocol has and
+// that a column or a property relies on. It leaves out those that describe the log itself.
+func (d *Definition) WriterFeaturesInUse() []string {
+	used := map[string]bool{
+		"appendOnly":      d.Enabled("delta.appendOnly"),
+		"changeDataFeed":  d.Enabled("delta.enableChangeDataFeed"),
+		"icebergCompatV1": d.Enabled("delta.enableIcebergCompatV1"),
+		"icebergCompatV2": d.Enabled("delta.enableIcebergCompatV2"),
+	}
+	for property := range d.Metadata.Configuration {
+		if strings.HasPrefix(strings.ToLower(property), "delta.constraints.") {
+			used["checkConstraints"] = true
+		}
+	}
+	d.Schema.Walk(func(_ []string, field Field) {
+		for key := range field.Metadata {
+			if feature, ok := featureOfColumnKey[key]; ok {
+				used[feature] = true
+			}
+		}
+	})
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(used)), func(name string) bool { return !used[name] || !d.Protocol.Supports(name) })
+}
+
+var featureOfColumnKey = map[string]string{
+	"delta.invariants": "invariants", "delta.generationExpression": "generatedColumns",
+	"delta.identity.start": "identityColumns", "CURRENT_DEFAULT": "allowColumnDefaults",
 }

@@ -85,7 +85,7 @@ func (t *Table) restore(ctx context.Context, tx *parquetwrite.Transaction, curre
 }
 
 func restoreDefinition(tx *parquetwrite.Transaction, current, old *deltaread.Header) error {
-	needed := slices.Clone(old.Protocol.ReaderFeatures)
+	needed := slices.Concat(old.Protocol.ReaderFeatures, old.WriterFeaturesInUse())
 	if old.Mapping != delta.MappingNone {
 		needed = append(needed, "columnMapping")
 	}

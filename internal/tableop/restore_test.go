@@ -1,0 +1,71 @@
+package tableop
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/delta"
+	"github.com/deltamount/deltamount/internal/testenv/logtest"
+	"github.com/deltamount/deltamount/tests/harness"
+)
+
+func writerFeatures(names ...string) string {
+	return logtest.Line(delta.Action{Protocol: &delta.Protocol{MinReaderVersion: 1, MinWriterVersion: 7, WriterFeatures: append([]string{}, names...)}})
+}
+
+// restoreFirst restores version 0, and returns the newest version whether or not that failed.
+func restoreFirst(t *testing.T, log *logtest.Table) (*deltaread.State, error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	table := localTable(t, log.Dir)
+	_, restoreErr := table.Restore(ctx, Point{Version: new(int64(0))})
+	versions, err := table.Log.Refresh(ctx)
+	harness.Check(t, err)
+	state, err := versions.State(ctx, versions.Latest())
+	harness.Check(t, err)
+	return state, restoreErr
+}
+
+func wantRestoreRefused(t *testing.T, log *logtest.Table, cause string) {
+	t.Helper()
+	if state, err := restoreFirst(t, log); err == nil || !strings.Contains(err.Error(), cause) || state.Version >= log.Next {
+		t.Errorf("got version %d and %v, want no commit and an error with %q", state.Version, err, cause)
+	}
+}
+
+func TestRestoreNeedsTheWriterFeaturesThatTheOldMetadataUses(t *testing.T) {
+	property := func(name, value string) string { return logtest.Metadata(map[string]string{name: value}) }
+	column := func(key string) string {
+		return strings.Replace(logtest.Metadata(nil), `\"metadata\":{}`, `\"metadata\":{\"`+key+`\":\"1\"}`, 1)
+	}
+	for feature, metadata := range map[string]string{
+		"checkConstraints":    property("delta.constraints.positive", "id > 0"),
+		"appendOnly":          property("delta.appendOnly", "true"),
+		"changeDataFeed":      property("delta.enableChangeDataFeed", "true"),
+		"icebergCompatV1":     property("delta.enableIcebergCompatV1", "true"),
+		"icebergCompatV2":     property("delta.enableIcebergCompatV2", "true"),
+		"invariants":          column("delta.invariants"),
+		"generatedColumns":    column("delta.generationExpression"),
+		"identityColumns":     column("delta.identity.start"),
+		"allowColumnDefaults": column("CURRENT_DEFAULT"),
+	} {
+		t.Run(feature, func(t *testing.T) {
+			used, unused, inert := logtest.New(t), logtest.New(t), logtest.New(t)
+			used.Commit(writerFeatures(feature), metadata)
+			unused.Commit(writerFeatures(feature), logtest.Metadata(nil))
+			inert.Commit(writerFeatures(), metadata)
+			for _, log := range []*logtest.Table{used, unused, inert} {
+				log.Commit(writerFeatures(), logtest.Metadata(nil))
+			}
+			wantRestoreRefused(t, used, feature)
+			for _, log := range []*logtest.Table{unused, inert} {
+				_, err := restoreFirst(t, log)
+				harness.Check(t, err)
+			}
+		})
+	}
+}
