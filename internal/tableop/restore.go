@@ -1,6 +1,7 @@
 package tableop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,13 +95,15 @@ func restoreDefinition(tx *parquetwrite.Transaction, current, old *deltaread.Hea
 			return fmt.Errorf("it has the feature %q, which the table has since dropped", feature)
 		}
 	}
-	if domain := old.Domains[clusteringDomain]; domain.Domain != "" && domain != current.Domains[clusteringDomain] &&
-		current.Protocol.Supports("clustering") {
-		tx.SetDomain(domain)
-	} else if domain := current.Domains[clusteringDomain]; domain.Domain != "" && old.Domains[clusteringDomain].Domain == "" {
-		// The clustering columns may not be in the old schema.
-		domain.Removed = true
-		tx.SetDomain(domain)
+	if current.Protocol.Supports("clustering") {
+		if len(old.Partitioning) > 0 {
+			return errors.New("it is partitioned, which the table's feature \"clustering\" now forbids")
+		}
+		// The feature stays, and needs its domain even with no columns to cluster by.
+		columns := cmp.Or(old.Domains[clusteringDomain].Configuration, `{"clusteringColumns":[]}`)
+		if columns != current.Domains[clusteringDomain].Configuration {
+			tx.SetDomain(delta.DomainMetadata{Domain: clusteringDomain, Configuration: columns})
+		}
 	}
 	return tx.SetMetadata(old.Metadata)
 }

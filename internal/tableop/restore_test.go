@@ -69,3 +69,22 @@ func TestRestoreNeedsTheWriterFeaturesThatTheOldMetadataUses(t *testing.T) {
 		})
 	}
 }
+
+func domainLine(name, configuration string) string {
+	return logtest.Line(delta.Action{DomainMetadata: &delta.DomainMetadata{Domain: name, Configuration: configuration}})
+}
+
+func TestRestoreToBeforeClustering(t *testing.T) {
+	clusteredAfter := func(partitionBy ...string) *logtest.Table {
+		log := logtest.New(t)
+		log.Commit(logtest.Protocol, logtest.Metadata(nil, partitionBy...))
+		log.Commit(writerFeatures("clustering", "domainMetadata"), logtest.Metadata(nil), domainLine(clusteringDomain, `{"clusteringColumns":[["id"]]}`))
+		return log
+	}
+	state, err := restoreFirst(t, clusteredAfter())
+	harness.Check(t, err)
+	if got := state.Domains[clusteringDomain].Configuration; got != `{"clusteringColumns":[]}` {
+		t.Errorf("the clustering domain is %q, want an empty list of columns", got)
+	}
+	wantRestoreRefused(t, clusteredAfter("part"), "clustering")
+}
