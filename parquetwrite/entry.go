@@ -111,8 +111,9 @@ func quote(text string) json.RawMessage {
 	return quoted
 }
 
-// addActions gives fresh row ids, where the table tracks rows, to the files that have none. They
-// follow the newest version's, so they are assigned anew for each attempt.
+// addActions gives fresh row ids, where the table tracks rows, to the files that have none or
+// whose ids lie above the mark, where later files would repeat them. They follow the newest
+// version's, so they are assigned anew for each attempt.
 func (tx *Transaction) addActions(base *deltaread.Header, version int64) ([]delta.Action, error) {
 	tracked := base != nil && tx.shape.Protocol.Supports("rowTracking") && !tx.shape.Enabled("delta.rowTrackingSuspended")
 	mark := struct {
@@ -127,7 +128,7 @@ func (tx *Transaction) addActions(base *deltaread.Header, version int64) ([]delt
 	actions := make([]delta.Action, 0, len(tx.adds)+1)
 	for _, file := range tx.adds {
 		add := file.Add
-		if tracked && add.BaseRowID == nil {
+		if tracked && (add.BaseRowID == nil || *add.BaseRowID+file.rows-1 > before) {
 			if file.rows < 0 {
 				return nil, refuse(useAnotherWriter, "rowTracking needs the number of rows in %s, which the log lacks", add.Path)
 			}

@@ -65,6 +65,9 @@ func (t *Table) restore(ctx context.Context, tx *parquetwrite.Transaction, curre
 			}
 		}
 	}
+	if err := reconcileRowIDs(ctx, current, added); err != nil {
+		return Change{}, err
+	}
 	advance := t.Track("checking", int64(len(added)), "files")
 	err = tx.WhileProbing(ctx, func(ctx context.Context) error {
 		return parallel.Each(ctx, parallelRequests, slices.Collect(maps.Values(added)), func(ctx context.Context, add delta.Add) error {
@@ -106,6 +109,54 @@ func restoreDefinition(tx *parquetwrite.Transaction, current, old *deltaread.Hea
 		}
 	}
 	return tx.SetMetadata(old.Metadata)
+}
+
+// reconcileRowIDs gives a file that is still live the row ids that it has now. Any other loses its
+// old ones if they are taken, as after row tracking was dropped and added again.
+func reconcileRowIDs(ctx context.Context, current *deltaread.State, added map[fileID]delta.Add) error {
+	if len(added) == 0 || !current.Protocol.Supports("rowTracking") {
+		return nil
+	}
+	returning := make(map[string]fileID, len(added))
+	for id := range added {
+		returning[id.path] = id
+	}
+	var taken []rowIDs
+	for live, err := range current.Adds(ctx) {
+		if err != nil {
+			return err
+		}
+		if ids, ok := rowIDsOf(live); ok {
+			taken = append(taken, ids)
+		}
+		if id, ok := returning[delta.CanonicalPath(live.Path)]; ok {
+			add := added[id]
+			add.BaseRowID, add.DefaultRowCommitVersion = live.BaseRowID, live.DefaultRowCommitVersion
+			added[id] = add
+			delete(returning, id.path)
+		}
+	}
+	slices.SortFunc(taken, func(a, b rowIDs) int { return cmp.Compare(a.last, b.last) })
+	for _, id := range returning {
+		add := added[id]
+		ids, ok := rowIDsOf(add)
+		next, _ := slices.BinarySearchFunc(taken, ids.first, func(other rowIDs, first int64) int { return cmp.Compare(other.last, first) })
+		if ok && next < len(taken) && taken[next].first <= ids.last {
+			add.BaseRowID, add.DefaultRowCommitVersion = nil, nil
+			added[id] = add
+		}
+	}
+	return nil
+}
+
+type rowIDs struct{ first, last int64 }
+
+func rowIDsOf(add delta.Add) (rowIDs, bool) {
+	rows, _ := add.NumRecords()
+	if add.BaseRowID == nil || rows == 0 {
+		return rowIDs{}, false
+	}
+	return rowIDs{*add.BaseRowID, *add.BaseRowID + rows - 1}, true
 }
 
 // onlyIn returns the whole actions of a state's ownFiles.

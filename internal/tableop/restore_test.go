@@ -2,6 +2,9 @@ package tableop
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -87,4 +90,62 @@ func TestRestoreToBeforeClustering(t *testing.T) {
 		t.Errorf("the clustering domain is %q, want an empty list of columns", got)
 	}
 	wantRestoreRefused(t, clusteredAfter("part"), "clustering")
+}
+
+func TestRestoreKeepsRowIDsUnique(t *testing.T) {
+	// A file has ten rows. A negative first id is none.
+	file := func(path string, first int64) *delta.Add {
+		add := &delta.Add{Path: path, Size: 1, DataChange: true, Stats: `{"numRecords":10}`}
+		if first >= 0 {
+			add.BaseRowID, add.DefaultRowCommitVersion = &first, new(int64(0))
+		}
+		return add
+	}
+	add := func(path string, first int64) string { return logtest.Line(delta.Action{Add: file(path, first)}) }
+	thinned := file("a", 30)
+	thinned.DeletionVector = &delta.DeletionVector{StorageType: "i", PathOrInlineDV: "wi5b=000010000siXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L", SizeInBytes: 40, Cardinality: 6}
+	tracked := func(column string, mark int) string {
+		return strings.Join([]string{
+			writerFeatures("rowTracking", "domainMetadata"),
+			logtest.Metadata(map[string]string{"delta.enableRowTracking": "true", "delta.rowTracking.materializedRowIdColumnName": column}),
+			domainLine("delta.rowTracking", fmt.Sprintf(`{"rowIdHighWaterMark":%d}`, mark)),
+		}, "\n")
+	}
+	for name, test := range map[string]struct {
+		old, current []string
+		want         string
+	}{
+		"ids come back with their file": {
+			[]string{tracked("x", 19), add("a", 10)}, []string{logtest.Remove("a")}, "map[a:10] 19",
+		},
+		"a file that got ids later keeps them": {
+			[]string{logtest.Protocol, logtest.Metadata(nil), add("a", -1)},
+			[]string{tracked("x", 39), logtest.Remove("a"), logtest.Line(delta.Action{Add: thinned})}, "map[a:30] 39",
+		},
+		"the numbering has started again": {
+			[]string{tracked("x", 19), add("a", 0), add("b", 10)},
+			[]string{tracked("y", 9), logtest.Remove("a"), add("b", 0)}, "map[a:10 b:0] 19",
+		},
+		"ids lie above the mark": {
+			[]string{tracked("x", 59), add("a", 50)}, []string{tracked("x", 9), logtest.Remove("a")}, "map[a:10] 19",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			log := logtest.New(t)
+			log.Commit(test.old...)
+			log.Commit(test.current...)
+			harness.Check(t, os.WriteFile(filepath.Join(log.Dir, "a"), []byte{0}, 0o600))
+			state, err := restoreFirst(t, log)
+			harness.Check(t, err)
+			firstIDs := map[string]int64{}
+			for add, err := range state.Adds(t.Context()) {
+				harness.Check(t, err)
+				firstIDs[add.Path] = *add.BaseRowID
+			}
+			_, mark, _ := strings.Cut(strings.TrimSuffix(state.Domains["delta.rowTracking"].Configuration, "}"), ":")
+			if got := fmt.Sprint(firstIDs, " ", mark); got != test.want {
+				t.Errorf("the first ids and the mark are %s, want %s", got, test.want)
+			}
+		})
+	}
 }
