@@ -53,6 +53,9 @@ func (s *shape) compileRules() ([]rule, error) {
 		if hasLengths(column) {
 			keep(lengthRule(column))
 		}
+		if hasVariant(column.Type) {
+			keep(variantRule(column), nil)
+		}
 	}
 	if i := slices.IndexFunc(failures, func(err error) bool { return err != nil }); i >= 0 {
 		return nil, failures[i]
