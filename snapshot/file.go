@@ -2,10 +2,12 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
 
+	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/snapshot/content"
 )
 
@@ -117,6 +119,9 @@ func (f File) open(ctx context.Context) (served *content.File, inMemory []byte, 
 		inMemory, err = f.server().Empty(spec.State.Definition)
 	default:
 		served, err = f.server().Open(ctx, spec, next)
+	}
+	if refused, ok := errors.AsType[*storage.ReferenceError](err); ok {
+		err = refused // which names the path already
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("version %d: %w", f.dir.number, err)

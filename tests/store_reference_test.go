@@ -195,7 +195,7 @@ func TestRemoteTableReachesOnlyAllowedLocalFiles(t *testing.T) {
 	table.commitEach(allowed, "file://"+private, disk+"/data/../data2/a", disk+"/data/link")
 	harness.Check(t, s3.Upload(table.Dir, "t"))
 
-	const refused = "a remote table names the local file"
+	const refused = "a remote table names a local file"
 	table.wantFollowed(mountWithEnv(t, s3, s3.URL("t")), refused, refused, refused, refused)
 	table.wantFollowed(mountWithEnv(t, s3, s3.URL("t"), "--allow-ref", disk+"/data"), "", refused, refused, refused)
 }
@@ -228,6 +228,20 @@ func TestSharedMountFollowsOnlyAllowedReferences(t *testing.T) {
 	for _, name := range []string{"table", "log"} {
 		if names, err := os.ReadDir(shared.Path(name, "v0")); err == nil {
 			t.Errorf("%s, a symlink out of the source, lists %v", name, names)
+		}
+	}
+}
+
+func TestRefusedReferenceIsNamedOnce(t *testing.T) {
+	t.Parallel()
+	harness.NeedRoot(t) // for --allow-other
+	table, disk := newHandMadeTable(t), t.TempDir()
+	table.commitEach(table.save(disk+"/first.parquet", table.file(0)), "../second.parquet", "ftp://127.0.0.1/third.parquet")
+	mount := harness.Mount(t, table.Dir, "--allow-other")
+	table.wantFollowed(mount, "give --allow-ref "+disk, "give --allow-ref "+filepath.Dir(table.Dir), "not followed")
+	for line := range strings.Lines(mount.Log()) {
+		if _, cause, found := strings.Cut(line, " error="); found && strings.Count(cause, ".parquet") != 1 {
+			t.Errorf("the file is not named once in %s", cause)
 		}
 	}
 }

@@ -52,8 +52,6 @@ func realPath(name string) string {
 	return name
 }
 
-func (d realDirs) hold(name string) bool { return d.holdReal(realPath(name)) }
-
 func (d realDirs) holdReal(name string) bool {
 	return slices.ContainsFunc(d, func(dir string) bool { return isUnder(name, dir) })
 }
@@ -88,7 +86,7 @@ func (s *localStore) reach(name string, flags int) (int, error) {
 	}
 	if opened, err := os.Readlink(descriptorPath(fd)); err != nil || !s.roots.holdReal(opened) {
 		unix.Close(fd)
-		return -1, errOutsideSources("the file that it leads to")
+		return -1, errLeadsOutside
 	}
 	return fd, nil
 }

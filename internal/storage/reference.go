@@ -13,6 +13,19 @@ import (
 // ErrNotAllowed marks a reference that leads somewhere the user has not allowed.
 var ErrNotAllowed = errors.New("the reference is not allowed")
 
+// ReferenceError is a path in a table's log that cannot be followed. Its text names both.
+type ReferenceError struct {
+	table   Location
+	logPath string
+	cause   error
+}
+
+func (e *ReferenceError) Error() string {
+	return fmt.Sprintf("path %q in the log of %s: %v", Redact(e.logPath), e.table, e.cause)
+}
+
+func (e *ReferenceError) Unwrap() error { return e.cause }
+
 // Resolve turns a path from the log of table into the location that it names, or fails if the
 // reference may not be followed. It makes a request only if the path has two readings: some writers
 // do not encode paths, so one with a percent escape names its decoded key or else its literal one.
@@ -36,7 +49,7 @@ func (r *Router) Resolve(ctx context.Context, table Location, logPath string) (L
 func (r *Router) Locate(table Location, logPath string) (Location, error) {
 	at, err := r.locate(table, logPath)
 	if err != nil {
-		return Location{}, fmt.Errorf("path %q in the log of %s: %w", Redact(logPath), table, err)
+		return Location{}, &ReferenceError{table: table, logPath: logPath, cause: err}
 	}
 	return at, nil
 }
@@ -76,21 +89,28 @@ func (r *Router) follow(table, at Location) (Location, error) {
 	if err != nil {
 		return Location{}, err
 	}
+	const remoteToLocal = "a remote table names a local file"
 	switch {
 	case at.IsLocal() && !table.IsLocal():
-		if !r.within(r.config.AllowRefs, at) || !r.allowedDirs.hold(at.Key) {
-			return Location{}, fmt.Errorf("%w: a remote table names the local file %s; to follow it, give its folder to --allow-ref",
-				ErrNotAllowed, at)
+		if !r.within(r.config.AllowRefs, at) {
+			return Location{}, errNeedsAllowRef(remoteToLocal, at)
+		}
+		if real := realPath(at.Key); !r.allowedDirs.holdReal(real) {
+			return Location{}, errNeedsAllowRef(remoteToLocal+" through a symlink", Location{Scheme: Local, Key: real})
 		}
 	case r.config.AllowOther && !r.within(r.config.Sources, at) && !r.within(r.config.AllowRefs, at):
-		return Location{}, errOutsideSources(at.String())
+		return Location{}, errNeedsAllowRef("it is "+outsideSources, at)
 	}
 	return at, nil
 }
 
-func errOutsideSources(where string) error {
-	return fmt.Errorf("%w: %s is outside what is mounted with --allow-other; to follow it, give its folder to --allow-ref",
-		ErrNotAllowed, where)
+const outsideSources = "outside what is mounted with --allow-other"
+
+var errLeadsOutside = fmt.Errorf("%w: it leads %s; to follow it, give its target's folder to --allow-ref", ErrNotAllowed, outsideSources)
+
+func errNeedsAllowRef(reason string, file Location) error {
+	folder, _ := file.Split()
+	return fmt.Errorf("%w: %s; to follow it, give --allow-ref %s", ErrNotAllowed, reason, folder)
 }
 
 func (r *Router) within(prefixes []Location, at Location) bool {
