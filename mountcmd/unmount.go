@@ -13,17 +13,41 @@ import (
 const exitWait = 10 * time.Second
 
 func newUnmountCommand() *cobra.Command {
-	var lazy bool
+	var lazy, ifDead bool
+	s := newSettings()
 	command := &cobra.Command{
-		Use:               "unmount MOUNTPOINT",
+		Use:               "unmount MOUNTPOINT|--config FILE",
 		Aliases:           []string{"umount"},
 		Short:             "Unmount, and wait for the daemon to end",
-		Args:              wantArgs(1, 1),
+		Args:              wantArgs(0, 1),
 		ValidArgsFunction: completeDirectories,
-		RunE:              func(_ *cobra.Command, args []string) error { return runUnmount(args[0], lazy) },
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				s.mountPoint = args[0]
+			} else if err := s.readConfig(); err != nil {
+				return err
+			}
+			switch {
+			case s.mountPoint == "":
+				return usageError(command, errors.New("give MOUNTPOINT, or a config file that names it"))
+			case ifDead:
+				return unmountIfDead(s.mountPoint)
+			}
+			return runUnmount(s.mountPoint, lazy)
+		},
 	}
 	command.Flags().BoolVar(&lazy, "lazy", false, "detach even a busy mount; the daemon ends when the last file is closed")
+	command.Flags().BoolVar(&ifDead, "if-dead", false, "only clear a mount whose daemon is gone, and succeed if there is none")
+	command.Flags().Var(&s.config, "config", "take MOUNTPOINT from this TOML `file`")
 	return command
+}
+
+func unmountIfDead(path string) error {
+	mountPoint, err := realPath(path)
+	if err == nil {
+		_, err = clearDeadMount(mountPoint)
+	}
+	return err
 }
 
 func runUnmount(path string, lazy bool) error {

@@ -15,8 +15,8 @@ func TestUnitsVerify(t *testing.T) {
 		testenv.Skip(t, "systemd-analyze is not installed")
 	}
 	for scope, units := range map[string][]string{
-		"--system": {"deltamount@.service", "examples/mnt-lake.mount", "examples/mnt-lake.automount"},
-		"--user":   {"user/deltamount@.service"},
+		"--system": {"deltamount@.service", "deltamount-cleanup@.service", "examples/mnt-lake.mount", "examples/mnt-lake.automount"},
+		"--user":   {"user/deltamount@.service", "deltamount-cleanup@.service"},
 	} {
 		dir := t.TempDir()
 		args := []string{"verify", scope, "--man=no"}
@@ -26,7 +26,7 @@ func TestUnitsVerify(t *testing.T) {
 				t.Fatal(err)
 			}
 			// The check wants the program to be installed.
-			installed := strings.Replace(string(text), "ExecStart=deltamount ", "ExecStart=true ", 1)
+			installed := strings.Replace(string(text), "=deltamount ", "=true ", 1)
 			path := filepath.Join(dir, strings.Replace(filepath.Base(unit), "@", "@lake", 1))
 			if err := os.WriteFile(path, []byte(installed), 0o644); err != nil {
 				t.Fatal(err)

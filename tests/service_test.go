@@ -103,6 +103,28 @@ func TestAbortedConnectionIsAFailure(t *testing.T) {
 	}
 }
 
+func TestCleanupUnitClearsOnlyADeadMount(t *testing.T) {
+	t.Parallel()
+	daemon, configs := harness.Mount(t, t.TempDir()), t.TempDir()
+	harness.Check(t, os.Mkdir(configs+"/deltamount", 0o755))
+	harness.Check(t, os.WriteFile(configs+"/deltamount/lake.toml", []byte("mount-point = '"+daemon.Dir+"'\n"), 0o600))
+	unit, err := os.ReadFile(filepath.Join(testenv.Root(), "systemd", "deltamount-cleanup@.service"))
+	harness.Check(t, err)
+	_, line, _ := strings.Cut(string(unit), "\nExecStop=deltamount ")
+	line, _, _ = strings.Cut(line, "\n")
+	stopLeaves := func(want int) {
+		t.Helper()
+		testenv.Output(t, harness.Deltamount(t, strings.Fields(strings.NewReplacer("%E", configs, "%i", "lake").Replace(line))...))
+		if got := len(mountsAt(t, daemon.Dir)); got != want {
+			t.Errorf("%d mounts are left, want %d", got, want)
+		}
+	}
+	stopLeaves(1)
+	daemon.Kill()
+	stopLeaves(0)
+	stopLeaves(0)
+}
+
 func TestMountHelperWithAnEmptyEnvironment(t *testing.T) {
 	t.Parallel()
 	lake, newFile := serviceLake(t)
