@@ -128,7 +128,7 @@ func locateInMount(dir string) (storage.Location, error) {
 	length, err := unix.Getxattr(dir, fusefs.LocationXattr, value)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A new table may go in a folder, but not in another table.
-		if info, err := os.Stat(filepath.Join(dir, "..", "table.json")); err == nil && !info.IsDir() {
+		if isMountedTable(filepath.Dir(dir)) {
 			return storage.Location{}, notATable
 		}
 		parent, err := locateInMount(filepath.Dir(dir))
@@ -141,6 +141,14 @@ func locateInMount(dir string) (storage.Location, error) {
 		return storage.Location{}, &fs.PathError{Op: "getxattr", Path: dir, Err: err}
 	}
 	return storage.ParseLocation(string(value[:length]))
+}
+
+func isMountedTable(dir string) bool {
+	if info, err := os.Stat(filepath.Join(dir, "table.json")); err != nil || info.IsDir() {
+		return false
+	}
+	_, err := findOurMount(dir)
+	return err == nil
 }
 
 // parseVersion takes 3, v3 or latest.

@@ -79,7 +79,7 @@ With no FILE, or with -, read standard input.`,
 				return err
 			}
 		}
-		if err := r.useTempDir(); err != nil {
+		if err := errors.Join(refuseAllVersions(flags.Locations), r.useTempDir()); err != nil {
 			return err
 		}
 		r.table.Options.MergeSchema, r.table.Options.Compression = flags.mergeSchema, compression
@@ -96,6 +96,23 @@ With no FILE, or with -, read standard input.`,
 	bindChoice(command, "mode", &mode, slices.Sorted(maps.Keys(writeModes)), "the `mode` of writing to a table that exists")
 	bindChoice(command, "compression", &compression, []string{"none", "snappy", "gzip", "brotli", "lz4", "zstd"}, "store every file with this `codec`")
 	return command
+}
+
+// refuseAllVersions keeps a walk of a mounted table from taking each row once for every version.
+func refuseAllVersions(locations []storage.Location) error {
+	for _, at := range locations {
+		if !at.IsLocal() {
+			continue
+		}
+		dir, err := realPath(at.Key)
+		if err != nil {
+			return err
+		}
+		if name := filepath.Base(dir); (name == "hive" || name == "at") && isMountedTable(filepath.Dir(dir)) || isMountedTable(dir) {
+			return fmt.Errorf("%s holds every version of a table; give one, such as its latest/", at)
+		}
+	}
+	return nil
 }
 
 // openPipe opens an argument that can be read only once. It returns nil for any other.

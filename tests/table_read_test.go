@@ -130,4 +130,9 @@ func TestTablesByTheirDirectoryInAMount(t *testing.T) {
 	c.refuses("only while it is mounted", "import", "other", mount.Path("old", "v0"))
 	c.refuses("not a table's own directory", "delete", mount.Path("old", "drop"), "--where", "true")
 	c.refuses("not a table's own directory", "write", mount.Path("old", "v7"), "a.parquet")
+	for _, everyVersion := range []string{".", "hive", "at"} {
+		c.refuses("holds every version", "write", "other", mount.Path("old", everyVersion))
+	}
+	c.run("write", "other", mount.Path("old", "hive", "latest"))
+	c.has("other", "SELECT 1 AS id")
 }
