@@ -25,7 +25,18 @@ func bindPoint(command *cobra.Command, point *tableop.Point) {
 		point.At = &moment
 		return err
 	})
-	command.MarkFlagsMutuallyExclusive("version", "at")
+	allowOneOf(command, "version", "at")
+}
+
+// allowOneOf refuses two flags together, in plainer words than cobra's flag groups do.
+func allowOneOf(command *cobra.Command, first, second string) {
+	checkArgs := command.Args
+	command.Args = func(command *cobra.Command, args []string) error {
+		if command.Flags().Changed(first) && command.Flags().Changed(second) {
+			return usageError(command, fmt.Errorf("give --%s or --%s, not both", first, second))
+		}
+		return checkArgs(command, args)
+	}
 }
 
 // bindWhere adds --where. Given twice it is an error, since dropping either could delete too much.

@@ -52,7 +52,7 @@ func newCatCommand() *cobra.Command {
 	bindLimit(command, &query.Limit, "print at most this many `rows`")
 	command.Flags().StringSliceVar(&query.Columns, "columns", nil, "print these `columns`, in this order")
 	bindChoice(command, "format", &format, rowformat.Formats, "print the rows in this `format`")
-	command.MarkFlagsMutuallyExclusive("format", "json")
+	allowOneOf(command, "format", "json")
 	return command
 }
 

@@ -57,6 +57,11 @@ func newRestoreCommand() *cobra.Command {
 			counted(restored.FilesAdded, "file"), counted(restored.FilesRemoved, "file"))
 	})
 	bindPoint(command, &point)
-	command.MarkFlagsOneRequired("version", "at")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if !command.Flags().Changed("version") && !command.Flags().Changed("at") {
+			return errors.New("say which version to restore, as in --version 3 or --at 2026-12-01T09:00Z")
+		}
+		return nil
+	}
 	return command
 }
