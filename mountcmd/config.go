@@ -42,14 +42,7 @@ func (s *settings) readConfig() error {
 		return fmt.Errorf("cannot read the config file: %w", err)
 	}
 
-	var file configFile
-	err = toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&file)
-	if others, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		err = s.setFromKeys(text, others.Errors)
-	} else if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := syntax.Position()
-		err = fmt.Errorf("line %d: %s", line, strings.TrimPrefix(syntax.Error(), "toml: "))
-	}
+	file, err := s.decodeConfig(text)
 	if err == nil {
 		err = s.takeSources(file)
 	}
@@ -61,6 +54,27 @@ func (s *settings) readConfig() error {
 		s.storage.Stores[i].CredentialsFile = relativeTo(filepath.Dir(path), store.CredentialsFile)
 	}
 	return nil
+}
+
+// decodeConfig reads the text twice, to tell bad syntax from a value of the wrong kind.
+func (s *settings) decodeConfig(text string) (file configFile, err error) {
+	var values map[string]any
+	if err := toml.Unmarshal([]byte(text), &values); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			err = fmt.Errorf("line %d: %s", line, strings.TrimPrefix(syntax.Error(), "toml: "))
+		}
+		return file, err
+	}
+	err = toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&file)
+	if others, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		err = s.setFromKeys(values, others.Errors)
+	} else if misfit, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := misfit.Position()
+		err = fmt.Errorf("line %d: %s: this is the wrong kind of value; text goes in quotes, true and false do not, and sources go one to a line under [sources]",
+			line, strings.Join(misfit.Key(), "."))
+	}
+	return file, err
 }
 
 // readText reads a small file in UTF-8, or in the encoding that its byte-order mark names.
@@ -78,11 +92,7 @@ func readText(path string) (string, error) {
 }
 
 // setFromKeys sets a flag from each key that configFile has no field for.
-func (s *settings) setFromKeys(text string, keys []toml.DecodeError) error {
-	var values map[string]any
-	if err := toml.Unmarshal([]byte(text), &values); err != nil {
-		return err
-	}
+func (s *settings) setFromKeys(values map[string]any, keys []toml.DecodeError) error {
 	for _, key := range keys {
 		name := strings.Join(key.Key(), ".")
 		line, _ := key.Position()
@@ -110,7 +120,7 @@ func setFromValue(flag *pflag.Flag, value any, folder string) error {
 		case *localPath, *locations:
 			value = relativeTo(folder, value)
 		}
-		return flag.Value.Set(value)
+		return setFlag(flag, value)
 	case []any:
 		if _, repeatable := flag.Value.(*locations); repeatable {
 			for _, item := range value {
@@ -124,7 +134,7 @@ func setFromValue(flag *pflag.Flag, value any, folder string) error {
 		switch flag.Value.(type) {
 		case *localPath, *locations, *fileMode: // as a number, a mode could be decimal or octal
 		default:
-			return flag.Value.Set(fmt.Sprint(value))
+			return setFlag(flag, fmt.Sprint(value))
 		}
 	}
 	return errors.New("want one value, in quotes")

@@ -69,25 +69,31 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 
 func TestConfigErrorsNameTheLineAndNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
-		"read-only = true\n\ncahce-size = 'hunter2'":                       `line 3: unknown key "cahce-size"`,
-		"[[store]]\nprefix = 's3://b'\nsecret = 'hunter2'":                 `line 3: unknown key "store.secret"`,
-		"[[store]]\nprefix = 's3://b'\nread-only = true":                   "move read-only above",
-		"[[store]]\nprefix = 's3://b'\nsecret-access-key = hunter2":        "line 3: ",
-		"[[store]]\nsecret-access-key = 'hunter2'\nprefix = \"s3://b":      "line 3: ",
-		"[[store]]\nprefix = 's3://b'\nsecret-access-key = ['hunter2']":    "line 3: ",
-		"[stroe]\nkey = 'hunter2'":                                         `line 1: unknown key "stroe"`,
-		"config = 'other.toml'":                                            `line 1: unknown key "config"`,
-		"\nrefresh = 30":                                                   "line 2: refresh: ",
-		"drop-mode = 0o555":                                                "line 1: drop-mode: want one value, in quotes",
-		"drop-mode = '0999'":                                               "line 1: drop-mode: want an octal mode",
-		"cache-size = '1,5GB'":                                             "line 1: cache-size: want a size",
-		"cache-dir = ['a', 'b']":                                           "line 1: cache-dir: want one value",
-		"uid = -1":                                                         "line 1: uid: ",
-		"read-only = true\nread-only = false":                              "line 2: ",
-		"source = 'a'\n[sources]\nb = 'b'":                                 "either source or [sources]",
-		"[sources]\n'../up' = 'b'":                                         `"../up" must be a folder's name`,
-		"[sources]\na = ''":                                                `"a" needs a path`,
-		"[sources]\na = 'a'\ncache-dir = '/cache'":                         "cache-dir is a setting",
+		"read-only = true\n\ncahce-size = 'hunter2'":                    `line 3: unknown key "cahce-size"`,
+		"[[store]]\nprefix = 's3://b'\nsecret = 'hunter2'":              `line 3: unknown key "store.secret"`,
+		"[[store]]\nprefix = 's3://b'\nread-only = true":                "move read-only above",
+		"[[store]]\nprefix = 's3://b'\nsecret-access-key = hunter2":     "line 3: ",
+		"[[store]]\nsecret-access-key = 'hunter2'\nprefix = \"s3://b":   "line 3: ",
+		"[[store]]\nprefix = 's3://b'\nsecret-access-key = ['hunter2']": "line 3: ",
+		"[stroe]\nkey = 'hunter2'":                                      `line 1: unknown key "stroe"`,
+		"config = 'other.toml'":                                         `line 1: unknown key "config"`,
+		"\nrefresh = 30":                                                "line 2: refresh: ",
+		"drop-mode = 0o555":                                             "line 1: drop-mode: want one value, in quotes",
+		"drop-mode = '0999'":                                            "line 1: drop-mode: want an octal mode",
+		"cache-size = '1,5GB'":                                          "line 1: cache-size: want a size",
+		"cache-dir = ['a', 'b']":                                        "line 1: cache-dir: want one value",
+		"read-only = 'yes'":                                             "line 1: read-only: want true or false",
+		"log-level = 'warning'":                                         "line 1: log-level: want debug, info, warn or error",
+		"refresh = '1d'":                                                "line 1: refresh: want a duration in ms, s, m or h",
+		"source = ['a', 'b']":                                           "line 1: source: this is the wrong kind of value",
+		"[sources.a]\npath = 'a'":                                       "line 1: sources.a: this is the wrong kind of value",
+		"[[store]]\nprefix = 's3://b'\nanonymous = 'true'":              "line 3: store.anonymous: this is the wrong kind of value",
+		"uid = -1":                                 "line 1: uid: ",
+		"read-only = true\nread-only = false":      "line 2: ",
+		"source = 'a'\n[sources]\nb = 'b'":         "either source or [sources]",
+		"[sources]\n'../up' = 'b'":                 `"../up" must be a folder's name`,
+		"[sources]\na = ''":                        `"a" needs a path`,
+		"[sources]\na = 'a'\ncache-dir = '/cache'": "cache-dir is a setting",
 		"# " + strings.Repeat("long ", maxConfigSize) + "\nsource = 'big'": "larger than 1.0 MiB",
 	} {
 		_, err := configured(t, text)
@@ -103,7 +109,7 @@ func TestEverySettingIsAFlagAnOptionAKeyAndInTheManual(t *testing.T) {
 		t.Fatal(err)
 	}
 	samples := map[string]string{
-		"path": "/some/where", "locations": "gs://bucket/raw", "size": "3.0 GiB", "": "ERROR" /* a level */, "format": "json",
+		"path": "/some/where", "locations": "gs://bucket/raw", "size": "3.0 GiB", "level": "ERROR", "format": "json",
 		"bool": "true", "duration": "7s", "id": "4321", "mode": "0751", "string": "127.0.0.1:1",
 	}
 	newMountCommand().Flags().VisitAll(func(flag *pflag.Flag) {

@@ -107,7 +107,7 @@ func (s *settings) setOption(option string) error {
 	if !hasValue && flag.NoOptDefVal == "" {
 		return fmt.Errorf("the mount option %s needs a value, as in %[1]s=VALUE", name)
 	}
-	if err := flag.Value.Set(cmp.Or(value, flag.NoOptDefVal)); err != nil {
+	if err := setFlag(flag, cmp.Or(value, flag.NoOptDefVal)); err != nil {
 		return fmt.Errorf("the mount option %s: %w", name, err)
 	}
 	flag.Changed = true

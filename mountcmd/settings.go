@@ -71,7 +71,7 @@ func newSettings() *settings {
 	f.Var(&s.allowRef, "allow-ref", "follow a table's references under this path or URL `prefix` (repeatable)")
 	f.BoolVar(&s.storage.Anonymous, "anonymous", false, "send no credentials, except where the config file gives some")
 	f.Var((*duration)(&s.storage.Timeout), "store-timeout", "abandon a request to a cloud that makes no progress for this long")
-	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
+	f.Var((*logLevel)(&s.logLevel), "log-level", "the lowest `level` to log: debug, info, warn or error")
 	f.Var(&s.logFormat, "log-format", "log as text or json")
 
 	f = s.mountFlags

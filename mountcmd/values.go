@@ -3,6 +3,7 @@ package mountcmd
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -11,7 +12,17 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
 )
+
+// setFlag sets a flag from a config file or a mount option, where a switch is spelled with a value.
+func setFlag(flag *pflag.Flag, text string) error {
+	err := flag.Value.Set(text)
+	if err != nil && flag.Value.Type() == "bool" {
+		return errors.New("want true or false")
+	}
+	return err
+}
 
 // The types of settings that pflag lacks.
 
@@ -73,7 +84,7 @@ func (d duration) String() string { return time.Duration(d).String() }
 func (d *duration) Set(text string) error {
 	parsed, err := time.ParseDuration(text)
 	if err != nil || parsed < 0 {
-		return errors.New("want a duration with its unit, such as 30s or 5m")
+		return errors.New("want a duration in ms, s, m or h, such as 30s or 5m")
 	}
 	*d = duration(parsed)
 	return nil
@@ -104,6 +115,18 @@ func (m *fileMode) Set(text string) error {
 		return errors.New("want an octal mode such as 0750")
 	}
 	*m = fileMode(bits)
+	return nil
+}
+
+type logLevel slog.Level
+
+func (logLevel) Type() string     { return "level" }
+func (l logLevel) String() string { return slog.Level(l).String() }
+
+func (l *logLevel) Set(text string) error {
+	if (*slog.Level)(l).UnmarshalText([]byte(text)) != nil {
+		return errors.New("want debug, info, warn or error")
+	}
 	return nil
 }
 

@@ -121,6 +121,9 @@ func parseEntries(stores []StoreConfig) ([]*entry, error) {
 }
 
 func parseEntry(store StoreConfig) (*entry, error) {
+	if store.Prefix == "" {
+		return nil, errors.New(`each [[store]] needs a prefix, such as "s3://" or "s3://bucket/folder"`)
+	}
 	parsed := &entry{StoreConfig: store}
 	var err error
 	if scheme, ok := schemes[strings.TrimRight(strings.ToLower(store.Prefix), ":/")]; ok {

@@ -8,7 +8,7 @@ import (
 
 func TestBadEntriesAreRefusedWithoutTheirSecrets(t *testing.T) {
 	for cause, stores := range map[string][]StoreConfig{
-		"empty":                  {{}},
+		"needs a prefix":         {{}},
 		"prefix must":            {{Prefix: "/local"}},
 		"twice":                  {{Prefix: "s3://b/a"}, {Prefix: "s3a://b/a/"}},
 		"only to az://":          {{Prefix: "s3://", AccountKey: "SECRET"}},
