@@ -56,7 +56,7 @@ func (m *mount) lookupInbox(ctx context.Context, parent *fs.Inode, table *snapsh
 		options.TempDir = m.Inboxes.Dir() // the usual one may be memory
 	}
 	writer := parquetwrite.NewTable(m.Library.Stores(), table.Log(), options)
-	shared := &tableInbox{m, m.Inboxes.Inbox(writer, table.Changed), table.Location().String()}
+	shared := &tableInbox{m, m.Inboxes.Inbox(writer, table.Changed, table.IsShown), table.Location().String()}
 	node := &inboxNode{tableInbox: shared, area: inbox.Path(name), owner: m.UID}
 	return found(ctx, parent, name, node, tableGeneration, nameLifetime(table.Location()), out)
 }

@@ -54,6 +54,17 @@ func (l *Library) Unplan(ctx context.Context, at storage.Location, name string) 
 	return true
 }
 
+// fulfilPlan leaves a table that now exists, and the folders above it, to the store: they go when it does.
+func (l *Library) fulfilPlan(at storage.Location) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for parent, name := at.Split(); name != ""; parent, name = parent.Split() {
+		if names, ok := l.planned[parent]; ok {
+			l.planned[parent] = slices.DeleteFunc(names, func(planned string) bool { return planned == name })
+		}
+	}
+}
+
 func (l *Library) isOnlyPlanned(ctx context.Context, at storage.Location) bool {
 	if !l.isPlannedTable(at) {
 		return false

@@ -71,9 +71,18 @@ func (t *Table) Log() *deltaread.Log { return t.log }
 
 // Changed says that this process has committed, so that no Age hides the new version.
 func (t *Table) Changed(version int64) {
+	if version == 0 {
+		t.library.fulfilPlan(t.Location())
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.changed, t.committed = time.Now(), version
+}
+
+// IsShown reports whether the folder still appears as a table: it has a log's folder, or is planned.
+func (t *Table) IsShown(ctx context.Context) (bool, error) {
+	table, err := t.library.Table(ctx, t.Location(), Fresh)
+	return table != nil, err
 }
 
 // committedSince gives the version of this process's last commit, if that came after a check began.
@@ -112,6 +121,9 @@ func (t *Table) Versions(ctx context.Context, age Age) (*deltaread.Versions, err
 
 	versions, err := t.log.Refresh(ctx)
 	t.record(check{versions, err, began})
+	if err == nil && last.versions == nil {
+		t.library.fulfilPlan(t.Location())
+	}
 	return versions, err
 }
 

@@ -1,8 +1,10 @@
 package tests
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -95,6 +97,30 @@ func TestReceipts(t *testing.T) {
 	table.put("drop/day/b", 1)
 	table.want(5, 1, 1, 7)
 	table.mustShell(`! grep -rq PAR1 "$1"`, table.daemon.StateDir+"/tables/"+harness.Names(t, table.daemon.StateDir+"/tables")[0]+"/drop")
+}
+
+func TestDropDoesNotRecreateATableThatIsGone(t *testing.T) {
+	t.Parallel()
+	old := newDropTable(t)
+	made := dropTable{t, old.daemon, "team/made"}
+	made.put("drop/first", 0)
+	file := filepath.Join(t.TempDir(), "late")
+	harness.Check(t, os.WriteFile(file, idFile(t, 1), 0o644))
+	for _, table := range []dropTable{old, made} {
+		// As when the table's disk is unmounted for a while.
+		outcome := table.shell(`cd drop; mv "$1" "$1.away"; cp "$2" .`, table.source(), file)
+		if _, err := os.Stat(table.source() + "/_delta_log"); err == nil || !strings.Contains(outcome.Stderr, "Stale file handle") {
+			t.Fatalf("%s was created again, or the copy gave %+v", table.name, outcome)
+		}
+		harness.Check(t, errors.Join(os.RemoveAll(table.source()), os.Rename(table.source()+".away", table.source())))
+		harness.Check(t, table.move("rejected/late", "drop/late"))
+		table.want(1, 0, 1)
+	}
+
+	harness.Check(t, os.RemoveAll(filepath.Dir(made.source())))
+	if names := harness.Names(t, old.daemon.Dir); !slices.Equal(names, []string{"t"}) {
+		t.Errorf("the mount lists %q", names)
+	}
 }
 
 func TestWaitingNamesCommitOnRename(t *testing.T) {

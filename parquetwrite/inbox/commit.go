@@ -153,6 +153,11 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 		if batch.attempted {
 			return nil
 		}
+		if version == 0 {
+			if err := s.b.checkCreation(ctx); err != nil {
+				return err
+			}
+		}
 		if write.Attempted != nil {
 			version = min(version, *write.Attempted)
 		}
@@ -164,6 +169,15 @@ func (s *section) write(batch *batch, intent *intent) (parquetwrite.Result, erro
 		return err
 	}
 	return s.b.table.Write(ctx, write)
+}
+
+// checkCreation stops a writer that was already in the inbox when its table went. A new table there
+// would take the rows, and vanish when the real one is put back or its disk is mounted again.
+func (b *Inbox) checkCreation(ctx context.Context) error {
+	if allowed, err := b.mayCreate(ctx); allowed || err != nil {
+		return err
+	}
+	return failf(syscall.ESTALE, "the table %s is gone; put it back, or make a new one with mkdir in the mount, and drop the file again", b.location)
 }
 
 // inspect fills in a parcel from its file.

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -24,6 +25,7 @@ type Inbox struct {
 	dir       string
 	table     *parquetwrite.Table
 	committed func(version int64)
+	mayCreate func(context.Context) (bool, error)
 
 	recovery        sync.Once
 	tidyIsDue       atomic.Bool

@@ -43,7 +43,7 @@ func (f *fixture) restart() {
 	stores, err := storage.NewRouter(storage.Config{})
 	check(f.t, err)
 	log := deltaread.NewLog(stores, storage.Location{Scheme: storage.Local, Key: f.root}, deltaread.NewCache(1<<20))
-	f.Inbox = state.Inbox(parquetwrite.NewTable(stores, log, parquetwrite.Options{}), func(int64) {})
+	f.Inbox = state.Inbox(parquetwrite.NewTable(stores, log, parquetwrite.Options{}), func(int64) {}, func(context.Context) (bool, error) { return true, nil })
 }
 
 func (f *fixture) create(p Path, process uint32) *Handle {

@@ -7,6 +7,7 @@
 package inbox
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -79,8 +80,9 @@ func checkFormat(dir string) error {
 }
 
 // Inbox returns a table's inbox. It does no I/O. The first call for a location gives the writer to use,
-// and a function to call after each commit, before anyone is told of success.
-func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64)) *Inbox {
+// a function to call after each commit, before anyone is told of success, and one that says whether
+// a commit may create the table.
+func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64), mayCreate func(context.Context) (bool, error)) *Inbox {
 	location := table.Root().String()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -89,7 +91,8 @@ func (s *State) Inbox(table *parquetwrite.Table, committed func(version int64)) 
 		sum := sha256.Sum256([]byte(location))
 		b = &Inbox{
 			state: s, location: location, dir: filepath.Join(s.tables, hex.EncodeToString(sum[:16])),
-			table: table, committed: committed, drafts: map[Path]*draft{}, recent: recentCalls{failures: map[Path]failedWrite{}, droppers: map[Path]Caller{}},
+			table: table, committed: committed, mayCreate: mayCreate,
+			drafts: map[Path]*draft{}, recent: recentCalls{failures: map[Path]failedWrite{}, droppers: map[Path]Caller{}},
 		}
 		s.inboxes[location] = b
 	}
