@@ -35,8 +35,12 @@ func (l *Library) Table(ctx context.Context, at storage.Location, age Age) (*Tab
 	if err == nil || known && !errors.Is(err, deltaread.ErrNoTable) || l.isPlannedTable(at) {
 		return l.keep(table), nil
 	}
-	if hasLog, err := l.isStoredFolder(ctx, at.Join(delta.LogDir)); err != nil || !hasLog {
+	hasLog, err := l.isStoredFolder(ctx, at.Join(delta.LogDir))
+	if err != nil {
 		return nil, err
+	}
+	if table.hasEmptyLog.Store(hasLog); !hasLog {
+		return nil, nil
 	}
 	return l.keep(table), nil
 }

@@ -97,7 +97,7 @@ func (l *Library) Status() []TableStatus {
 			statuses = append(statuses, TableStatus{Location: table.Location().String(), Version: version})
 			continue
 		}
-		if errors.Is(last.err, deltaread.ErrNoTable) && l.isPlanned(table.Location()) {
+		if errors.Is(last.err, deltaread.ErrNoTable) && (!table.hasEmptyLog.Load() || l.isPlanned(table.Location())) {
 			continue
 		}
 		status := TableStatus{Location: table.Location().String(), Version: -1}

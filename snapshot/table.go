@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -39,6 +40,8 @@ type Table struct {
 	library *Library
 	log     *deltaread.Log
 	seed    uint64 // sets its files' IDs apart from other tables'
+	// hasEmptyLog tells a broken table from a deleted one, while neither has a version.
+	hasEmptyLog atomic.Bool
 
 	mu         sync.Mutex
 	checked    check

@@ -54,6 +54,20 @@ func wantStatus(t *testing.T, path, since string, exit int, parts ...string) {
 	}
 }
 
+func TestDeletedTableNeedsNoAttention(t *testing.T) {
+	t.Parallel()
+	lake, _ := serviceLake(t)
+	daemon := harness.Mount(t, lake)
+	harness.Names(t, daemon.Path("sales"))
+	harness.Check(t, os.Rename(lake+"/sales/_delta_log", lake+"/sales/old"))
+	harness.Check(t, os.Mkdir(lake+"/sales/_delta_log", 0o755))
+	harness.Names(t, daemon.Path("sales"))
+	wantStatus(t, daemon.Dir, "0s", 3, "1 unreadable table")
+	harness.Check(t, os.Remove(lake+"/sales/_delta_log"))
+	harness.Names(t, daemon.Path("sales"))
+	wantStatus(t, daemon.Dir, "0s", 0, "All is well")
+}
+
 func TestStatusShowsDropsUntilTheyAreDealtWith(t *testing.T) {
 	t.Parallel()
 	lake, newFile := serviceLake(t)
