@@ -96,14 +96,8 @@ func (f *fitted) planFor(columns delta.Schema, mapping delta.Mapping) (*conform.
 	return conform.NewPlan(f.footer, target)
 }
 
-// buildable is a plan, with or without its check.
-type buildable interface {
-	Unchanged() bool
-	Build(ctx context.Context, stored io.ReaderAt, scratch conform.ScratchFile, size int64) (*conform.Layout, error)
-}
-
-// build calls use with the result of a plan.
-func (f *fitted) build(ctx context.Context, plan buildable, use func(data io.ReaderAt, size int64) error) error {
+// build calls use with the result of a checked plan.
+func (f *fitted) build(ctx context.Context, plan *conform.Checker, use func(data io.ReaderAt, size int64) error) error {
 	if plan.Unchanged() {
 		return use(f.Data, f.Size)
 	}
@@ -120,21 +114,17 @@ func (f *fitted) build(ctx context.Context, plan buildable, use func(data io.Rea
 func (f *fitted) rows(ctx context.Context, columns delta.Schema) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		plan, err := f.planFor(columns, delta.MappingNone)
-		if err == nil {
-			err = f.build(ctx, plan, func(data io.ReaderAt, size int64) error {
-				for batch, err := range conform.Rows(ctx, data, size, nil) {
-					if err == nil {
-						batch, err = f.complete(ctx, batch)
-					}
-					if err != nil || !yield(batch, nil) {
-						return err
-					}
-				}
-				return nil
-			})
-		}
 		if err != nil {
 			yield(nil, err)
+			return
+		}
+		for batch, err := range plan.Rows(ctx, conform.Opened(f.Data), nil) {
+			if err == nil {
+				batch, err = f.complete(ctx, batch)
+			}
+			if !yield(batch, err) || err != nil {
+				return
+			}
 		}
 	}
 }

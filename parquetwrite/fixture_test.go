@@ -234,7 +234,9 @@ func (f *fixture) read(path string, target conform.Target) (rows []string) {
 	data, scratch := f.stored(path), &scratch{}
 	defer scratch.Close()
 	built := must(must(conform.NewPlan(footerOf(data), target)).Build(f.t.Context(), bytes.NewReader(data), scratch, 0))
-	for batch, err := range conform.Rows(f.t.Context(), built.Reader(bytes.NewReader(data), scratch), built.Size, nil) {
+	served := built.Reader(bytes.NewReader(data), scratch)
+	plan := must(conform.NewPlan(must(conform.ReadFooter(served, built.Size)), conform.Target{Schema: target.Schema}))
+	for batch, err := range plan.Rows(f.t.Context(), conform.Opened(served), nil) {
 		rows = append(rows, jsonRows(must(batch, err))...)
 	}
 	return rows

@@ -15,7 +15,7 @@ import (
 // entry that reaches slotDef, the level of the nearest enclosing list's elements, and its parent
 // expects length of them.
 func (r *rowReader) assemble(node *format.Node, t arrow.DataType, slotDef uint8, length int) (arrow.ArrayData, error) {
-	c := &r.cursors[node.First]
+	c := r.byLeaf[node.First]
 	var repeated *format.Node
 	if node.Physical == format.Group && node.Annotation.Kind != format.None {
 		repeated = node.Children[0]

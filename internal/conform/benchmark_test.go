@@ -67,7 +67,7 @@ func BenchmarkRowsIntoWriter(b *testing.B) {
 	for b.Loop() {
 		writer, err := NewWriter(io.Discard, schemaOf(b, file), delta.MappingNone, compress.Codecs.Snappy)
 		check(b, err)
-		for batch, err := range Rows(b.Context(), bytes.NewReader(file), int64(len(file)), nil) {
+		for batch, err := range batchesOf(b, file) {
 			check(b, errors.Join(err, writer.Write(batch)))
 		}
 		check(b, writer.Close())

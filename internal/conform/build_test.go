@@ -165,9 +165,6 @@ func TestRowsSelectsColumns(t *testing.T) {
 	if got, want := rowsOf(t, file, "c", "b"), `[{"b":{"x":2,"y":3},"c":"z"}]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := rowsOf(t, file, []string{}...); got != `[{}]` {
-		t.Errorf("with no columns, got %s", got)
-	}
 	empty, err := Empty(schemaOf(t, file))
 	check(t, err)
 	if wantRows(t, empty, `[]`); !reflect.DeepEqual(schemaOf(t, empty), schemaOf(t, file)) {

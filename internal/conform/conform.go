@@ -3,7 +3,7 @@
 // NewPlan matches a file's Footer to a Target, leaf by leaf. Build then lays out the result: column
 // chunks that can stay are referred to where they are stored, constant ones are a few bytes made on
 // the spot, and the rest are rewritten page by page. The same plan, marked as incoming, checks and
-// converts files that are written to a table. Rows and Writer go between files and Arrow batches.
+// converts files that are written to a table. Plan.Rows and Writer go between files and Arrow batches.
 //
 // Pages are decoded here, not by the Arrow library, whose Parquet reader checks no CRCs, allocates
 // what a file declares, and fails on old lists, Hadoop's LZ4 and INT96 beyond the year 2262.

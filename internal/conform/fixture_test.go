@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 	"sync"
 	"testing"
@@ -170,11 +171,24 @@ func build(t testing.TB, plan *Plan, file []byte, size int64) []byte {
 	return built
 }
 
+// batchesOf reads the named columns of a file, or all.
+func batchesOf(t testing.TB, file []byte, columns ...string) iter.Seq2[arrow.RecordBatch, error] {
+	t.Helper()
+	schema := schemaOf(t, file)
+	if all := schema; columns != nil {
+		schema = nil
+		for _, name := range columns {
+			schema = append(schema, all[all.Index(name)])
+		}
+	}
+	return planOf(t, file, Target{Schema: schema}).Rows(t.Context(), Opened(bytes.NewReader(file)), nil)
+}
+
 // rowsOf is what Rows reads, as a JSON array.
 func rowsOf(t testing.TB, file []byte, columns ...string) string {
 	t.Helper()
 	rows := []json.RawMessage{}
-	for batch, err := range Rows(t.Context(), bytes.NewReader(file), int64(len(file)), columns) {
+	for batch, err := range batchesOf(t, file, columns...) {
 		check(t, err)
 		rows = append(rows, jsonRows(t, batch)...)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,10 @@ func seedFiles(t testing.TB) (files [][]byte) {
 	return append(files, withNotes(t, fileOf(t, times, zstd), sparkVersionKey, "2.4.8", sparkZoneKey, "UTC"))
 }
 
+func firstAndLast(batch arrow.RecordBatch, rows []int32) ([]int32, error) {
+	return slices.Compact(append(rows, 0, int32(batch.NumRows()-1))), nil
+}
+
 // conformAnything must give an InputError that is not a recovered panic, or a valid file.
 func conformAnything(t *testing.T, file []byte) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second) // a few bytes can hold billions of nulls
@@ -50,11 +55,6 @@ func conformAnything(t *testing.T, file []byte) {
 	if failed(err) {
 		return
 	}
-	for batch, err := range Rows(ctx, bytes.NewReader(file), int64(len(file)), nil) {
-		if !failed(err) && batch.NumRows() < 100 {
-			_, _ = batch.MarshalJSON() // it panics on arrays that are inconsistent
-		}
-	}
 	own, err := SchemaOf(footer)
 	failed(err)
 	evolved := delta.Schema{
@@ -68,6 +68,13 @@ func conformAnything(t *testing.T, file []byte) {
 		}
 		plan.FooterStats()
 		plan.Size()
+		for _, filter := range []*Filter{nil, {Select: firstAndLast}} {
+			for batch, err := range plan.Rows(ctx, Opened(bytes.NewReader(file)), filter) {
+				if !failed(err) && batch.NumRows() < 100 {
+					_, _ = batch.MarshalJSON() // it panics on arrays that are inconsistent
+				}
+			}
+		}
 		if _, err = plan.Check(ctx, bytes.NewReader(file)); failed(err) {
 			_, err = plan.Build(ctx, bytes.NewReader(file), &memoryScratch{}, 0)
 			failed(err)

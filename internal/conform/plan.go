@@ -147,22 +147,26 @@ func (l *leaf) rewrites(group rowGroup) bool {
 
 // Needs lists the stored chunks that Build decodes: none for a pure splice.
 func (p *Plan) Needs() []Chunk {
-	var needs []Chunk
+	return p.chunks(p.groups, func(leaf int, group rowGroup) bool { return p.mustMerge || p.leaves[leaf].rewrites(group) })
+}
+
+// chunks lists the stored chunks from which some leaves of the result come.
+func (p *Plan) chunks(groups []rowGroup, wanted func(leaf int, group rowGroup) bool) (chunks []Chunk) {
 	needed := make([]bool, len(p.footer.file.Leaves))
-	for _, group := range p.groups {
+	for _, group := range groups {
 		clear(needed)
 		for i := range p.leaves {
-			if l := &p.leaves[i]; l.rewrites(group) || l.source != nil && p.mustMerge {
-				needed[l.source.First] = true
+			if source := p.leaves[i].source; source != nil && wanted(i, group) {
+				needed[source.First] = true
 			}
 		}
 		for i := range needed {
 			if needed[i] {
-				needs = append(needs, Chunk{group.index, i, group.Chunks[i].Offset, group.Chunks[i].Size})
+				chunks = append(chunks, Chunk{group.index, i, group.Chunks[i].Offset, group.Chunks[i].Size})
 			}
 		}
 	}
-	return needs
+	return chunks
 }
 
 // emptyFooter has no columns and no rows, so a plan for it is just the target's canonical schema.

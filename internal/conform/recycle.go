@@ -32,7 +32,8 @@ func Recycle(batch arrow.RecordBatch) {
 
 func recycle(data arrow.ArrayData) {
 	for _, buffer := range data.Buffers() {
-		if buffer == nil {
+		// What the Arrow library allocated may be shared by an array's parts, and would be lent twice.
+		if buffer == nil || buffer.Mutable() || buffer.Parent() != nil {
 			continue
 		}
 		// Only what newBuffer made has such a size, as a rule, and only that is asked for again.

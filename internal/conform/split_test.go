@@ -89,7 +89,7 @@ func TestSplitKeepsRowsInOrderWithTheirStatistics(t *testing.T) {
 }
 
 func rowsAsText(t *testing.T, file []byte) (text string) {
-	for batch, err := range Rows(t.Context(), bytes.NewReader(file), int64(len(file)), nil) {
+	for batch, err := range batchesOf(t, file) {
 		check(t, err)
 		encoded, err := json.Marshal(batch)
 		check(t, err)

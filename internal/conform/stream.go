@@ -1,6 +1,7 @@
 package conform
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -57,6 +58,32 @@ func (s *stream) open(p *Plan, file io.ReaderAt, l *leaf, group rowGroup) {
 	s.reader.Open(file, l.source, chunk, group.NumRows)
 }
 
+// openConstant is open for a leaf with no source. It reads the chunk that a served file would have.
+func (s *stream) openConstant(l *leaf, group rowGroup) {
+	chunk, pages := column.Constant(l.node, l.levels[0].to, l.constant, int(group.kept))
+	s.leaf, s.group, s.deleted, s.counter = &leaf{node: l.node, path: l.path, source: l.node}, group.index, nil, nil
+	s.reader.Open(bytes.NewReader(pages), l.node, &chunk, group.kept)
+}
+
+// skipPages passes as many of the next rows as it can without decoding them, and returns the rest.
+func (s *stream) skipPages(rows int64) (int64, error) {
+	if s.counter != nil || s.deleted != nil || s.leaf.source.MaxRep > 0 { // then a page's header does not count its rows
+		return rows, nil
+	}
+	rows, err := s.reader.Skip(rows)
+	return rows, s.explain(err)
+}
+
+func (s *stream) explain(err error) error {
+	if failed, ok := errors.AsType[column.ReadError](err); ok {
+		return failed.Err
+	}
+	if err != nil {
+		return refuse(remedyRewrite, "column %q is corrupt in row group %d: %v", s.leaf.path, s.group, err)
+	}
+	return nil
+}
+
 func (s *stream) read(ctx context.Context) (*column.Batch, error) {
 	if s.counter != nil && ctx.Err() == nil {
 		return s.counter.next(), nil
@@ -76,14 +103,8 @@ func (s *stream) close() {
 // are the dictionary entries that s.fresh names.
 func (s *stream) next(ctx context.Context) (*column.Batch, error) {
 	batch, err := s.read(ctx)
-	if failed, ok := errors.AsType[column.ReadError](err); ok {
-		return nil, failed.Err
-	}
-	if err != nil {
-		return nil, refuse(remedyRewrite, "column %q is corrupt in row group %d: %v", s.leaf.path, s.group, err)
-	}
-	if batch == nil {
-		return nil, nil
+	if batch == nil || err != nil {
+		return nil, s.explain(err)
 	}
 	if s.deleted != nil {
 		batch.Remove(s.deletedSpans(batch), s.leaf.source.MaxDef)

@@ -108,7 +108,7 @@ func TestRowsBoundsBatchesOfRepeatedLongValues(t *testing.T) {
 		return column.Constant(leaf, 0, make([]byte, length), rows)
 	})
 	var total int64
-	for batch, err := range Rows(t.Context(), bytes.NewReader(file), int64(len(file)), nil) {
+	for batch, err := range batchesOf(t, file) {
 		check(t, err)
 		if total += batch.NumRows(); batch.NumRows()*length > 2*batchBytes {
 			t.Errorf("a batch has %d rows", batch.NumRows())

@@ -138,7 +138,7 @@ func lookUp(indices *array.Dictionary, entries arrow.Array) (_ arrow.Array, err 
 			rows[i] = int32(indices.GetValueIndex(i))
 		}
 	}
-	return array.MakeFromData(gather(entries.Data(), rows)), nil
+	return array.MakeFromData(conform.Gather(entries.Data(), rows)), nil
 }
 
 func canonicalLists(lists array.ListLike, to arrow.ListLikeType) (arrow.Array, error) {

@@ -109,14 +109,8 @@ const batchesAhead = 32
 
 // reading is one file's rows on their way to the output.
 type reading struct {
-	batches chan selected
+	batches chan arrow.RecordBatch
 	err     error // set before batches is closed
-}
-
-// selected is rows to write.
-type selected struct {
-	arrow.RecordBatch
-	source arrow.RecordBatch // whose memory they are in, to be recycled; nil if they are a copy
 }
 
 // copyRows reads later files while it writes earlier ones. With a limit it starts with one file, in
@@ -135,7 +129,7 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 			window = min(window, done+1)
 		}
 		for next := done + len(started); len(started) < window && next < len(files); next++ {
-			r := &reading{batches: make(chan selected, max(batchesAhead/widest, 1))}
+			r := &reading{batches: make(chan arrow.RecordBatch, max(batchesAhead/widest, 1))}
 			started = append(started, r)
 			readers.Go(func() {
 				defer close(r.batches)
@@ -143,7 +137,7 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 			})
 		}
 		for rows := range started[0].batches {
-			batch := rows.RecordBatch
+			batch := rows
 			if limit > 0 {
 				batch = batch.NewSlice(0, min(limit, batch.NumRows()))
 				limit -= batch.NumRows()
@@ -151,9 +145,7 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 			if err := writer.Write(batch); err != nil || limit == 0 {
 				return err
 			}
-			if rows.source != nil {
-				conform.Recycle(rows.source)
-			}
+			conform.Recycle(rows)
 		}
 		if started[0].err != nil {
 			return started[0].err
@@ -164,32 +156,18 @@ func (s *scan) copyRows(ctx context.Context, files []candidate, limit int64, wri
 	return nil
 }
 
-func (s *scan) read(ctx context.Context, c candidate, out chan<- selected) (err error) {
+func (s *scan) read(ctx context.Context, c candidate, out chan<- arrow.RecordBatch) (err error) {
 	defer panics.Recover(&err, malformed)
-	columns := s.filtered
-	if c.everyRow {
-		columns = s.shown
+	columns, filter := s.shown, (*conform.Filter)(nil)
+	if !c.everyRow {
+		columns, filter = s.filtered, filterBy(ctx, s.where, func(matches []int32, _ int64) []int32 { return matches })
 	}
-	var matches []int32
-	for batch, err := range s.table.Content.Rows(ctx, s.table.spec(s.state, c.file), columns) {
+	for batch, err := range s.table.Content.Rows(ctx, s.table.spec(s.state, c.file), columns, filter) {
 		if err != nil {
 			return err
 		}
-		shown := selected{array.NewRecordBatch(s.result, batch.Columns()[:len(s.shown)], batch.NumRows()), batch}
-		if !c.everyRow {
-			if matches, err = matchingRows(ctx, matches[:0], s.where, c.file, batch); err != nil {
-				return err
-			}
-			if len(matches) < int(batch.NumRows()) {
-				shown = selected{RecordBatch: keepRows(shown, matches)}
-				conform.Recycle(batch)
-			}
-		}
-		if shown.NumRows() == 0 {
-			continue
-		}
 		select {
-		case out <- shown:
+		case out <- array.NewRecordBatch(s.result, batch.Columns()[:len(s.shown)], batch.NumRows()):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

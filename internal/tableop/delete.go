@@ -7,7 +7,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/deltamount/deltamount/deltaread"
-	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/expr"
 	"github.com/deltamount/deltamount/internal/parallel"
@@ -116,22 +115,20 @@ func (d *deletion) findHits(ctx context.Context) ([]hit, error) {
 func (d *deletion) search(ctx context.Context, h *hit) error {
 	gone := roaring64.New()
 	var position uint64
-	var matches []int32
 	var found []uint64
-	for batch, err := range d.Content.Rows(ctx, d.spec(d.state, h.file), d.where.Columns()) {
-		if err != nil {
-			return err
-		}
-		if matches, err = matchingRows(ctx, matches[:0], d.where, h.file, batch); err != nil {
-			return err
-		}
+	recordOnly := filterBy(ctx, d.where, func(matches []int32, tested int64) []int32 {
 		found = found[:0]
 		for _, row := range matches {
 			found = append(found, position+uint64(row))
 		}
 		gone.AddMany(found)
-		position += uint64(batch.NumRows())
-		conform.Recycle(batch)
+		position += uint64(tested)
+		return matches[:0]
+	})
+	for _, err := range d.Content.Rows(ctx, d.spec(d.state, h.file), d.where.Columns(), recordOnly) {
+		if err != nil {
+			return err
+		}
 	}
 	if h.rows = int64(gone.GetCardinality()); uint64(h.rows) < position {
 		gone.RunOptimize()
@@ -156,7 +153,7 @@ func (d *deletion) apply(ctx context.Context, hits []hit, withChangeData bool) e
 	return parallel.Each(ctx, d.parallelFiles(d.state), work, func(ctx context.Context, h hit) error {
 		defer advance(h.file.Size())
 		if withChangeData {
-			if err := d.tx.AddChangeData(ctx, "delete", h.pick(d.Content.Rows(ctx, d.spec(d.state, h.file), nil), true)); err != nil {
+			if err := d.tx.AddChangeData(ctx, "delete", h.pick(d.Content.Rows(ctx, d.spec(d.state, h.file), nil, nil), true)); err != nil {
 				return err
 			}
 		}
@@ -166,7 +163,7 @@ func (d *deletion) apply(ctx context.Context, hits []hit, withChangeData bool) e
 		case d.tx.CanAddRemainder(h.add):
 			return d.addRemainder(ctx, h)
 		case len(d.tx.RowTrackingColumns()) == 0:
-			return d.tx.AddRows(ctx, h.pick(d.Content.Rows(ctx, d.spec(d.state, h.file), nil), false), false)
+			return d.tx.AddRows(ctx, h.pick(d.Content.Rows(ctx, d.spec(d.state, h.file), nil, nil), false), false)
 		default:
 			return d.tx.AddRows(ctx, h.pick(d.trackedRows(ctx, tracked, h), false), true)
 		}

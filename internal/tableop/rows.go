@@ -12,20 +12,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 )
 
 type batches = iter.Seq2[arrow.RecordBatch, error]
-
-// keepRows copies some rows of a batch, given in order.
-func keepRows(batch arrow.RecordBatch, rows []int32) arrow.RecordBatch {
-	columns := make([]arrow.Array, batch.NumCols())
-	for i, column := range batch.Columns() {
-		columns[i] = array.MakeFromData(gather(column.Data(), rows))
-	}
-	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows)))
-}
 
 // pick keeps those of a file's live rows that match, or those that do not.
 func (h hit) pick(rows batches, matching bool) batches {
@@ -47,7 +39,7 @@ func (h hit) pick(rows batches, matching bool) batches {
 					}
 				}
 				start += uint64(batch.NumRows())
-				batch = keepRows(batch, kept)
+				batch = conform.KeepRows(batch, kept)
 			}
 			if !yield(batch, err) || err != nil {
 				return
@@ -86,7 +78,7 @@ func (d *deletion) trackedRows(ctx context.Context, state *deltaread.State, h hi
 			}
 			return *h.add.BaseRowID + position
 		}
-		for batch, err := range d.Content.Rows(ctx, d.spec(state, h.file), state.Schema.Names()) {
+		for batch, err := range d.Content.Rows(ctx, d.spec(state, h.file), nil, nil) {
 			if err == nil {
 				columns, id := slices.Clone(batch.Columns()), batch.NumCols()-2
 				columns[id] = fillNulls(columns[id], nextID)

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/deltamount/deltamount/deltaread"
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/expr"
-	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/snapshot/content"
 )
 
@@ -90,11 +90,13 @@ func (t *Table) spec(state *deltaread.State, file deltaread.File) content.Spec {
 	return content.Spec{Table: t.Log.Root(), State: state, File: file}
 }
 
-// matchingRows appends the positions in a batch for which a condition is true.
-func matchingRows(ctx context.Context, rows []int32, where *expr.Expr, file deltaread.File, batch arrow.RecordBatch) ([]int32, error) {
-	rows, err := where.Select(ctx, batch, rows)
-	if err != nil {
-		return nil, fmt.Errorf("--where, on a row of %s: %w", storage.Redact(file.Path()), err)
-	}
-	return rows, nil
+// filterBy reads the columns of a condition. Of each batch it keeps what choose makes of the matching positions.
+func filterBy(ctx context.Context, where *expr.Expr, choose func(matches []int32, tested int64) []int32) *conform.Filter {
+	return &conform.Filter{Columns: where.Columns(), Select: func(batch arrow.RecordBatch, rows []int32) ([]int32, error) {
+		rows, err := where.Select(ctx, batch, rows)
+		if err != nil {
+			return nil, fmt.Errorf("--where, on one of its rows: %w", err)
+		}
+		return choose(rows, batch.NumRows()), nil
+	}}
 }

@@ -107,7 +107,7 @@ func (s *Server) fetchColumns(ctx context.Context, next Next, columns map[int]bo
 		}
 		if spec.File.Size() > smallFile {
 			s.background(func() (err error) {
-				last, err = s.fetchColumnsOf(ctx, s.describe(spec, nil), columns, bytes)
+				last, err = s.fetchColumnsOf(ctx, s.describe(spec), columns, bytes)
 				bytes -= last
 				return err
 			})

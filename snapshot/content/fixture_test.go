@@ -15,6 +15,7 @@ import (
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/conform"
+	"github.com/deltamount/deltamount/internal/delta"
 	"github.com/deltamount/deltamount/internal/storage"
 	"github.com/deltamount/deltamount/internal/testenv"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
@@ -160,7 +161,11 @@ func (r *rig) wantRows() {
 		if int64(len(data)) != size {
 			r.t.Fatalf("%d bytes were served for a size of %d", len(data), size)
 		}
-		for batch, err := range conform.Rows(r.t.Context(), bytes.NewReader(data), size, []string{"c0"}) {
+		footer, err := conform.ParseFooter(data, size)
+		check(r.t, err)
+		plan, err := conform.NewPlan(footer, conform.Target{Schema: delta.Schema{{Name: "c0", Type: delta.Type{Kind: delta.Long}}}})
+		check(r.t, err)
+		for batch, err := range plan.Rows(r.t.Context(), conform.Opened(bytes.NewReader(data)), nil) {
 			check(r.t, err)
 			for _, id := range batch.Column(0).(*array.Int64).Int64Values() {
 				count, sum = count+1, sum+id

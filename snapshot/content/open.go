@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/conform"
 )
 
@@ -13,7 +14,7 @@ import (
 // than Size said, this open fails, and Size gives the true size from then on. The file can be read
 // until ctx ends.
 func (s *Server) Open(ctx context.Context, spec Spec, next Next) (*File, error) {
-	f := s.describe(spec, nil)
+	f := s.describe(spec)
 	file, err := s.open(ctx, f, s.onDemand(opening, f, next), s.onDemand(rewriting, f, next))
 	// A reader that planned by too small a size could leave row groups out, so it must see an error.
 	if need, overflowed := s.publishOverflow(f, err); overflowed {
@@ -28,6 +29,21 @@ func (s *Server) Open(ctx context.Context, spec Spec, next Next) (*File, error) 
 		return nil, f.fault(err)
 	}
 	s.followReads(f, file, next)
+	return file, nil
+}
+
+// OpenToCopy is Open for a caller that has told no reader the size, and that reads the whole file.
+func (s *Server) OpenToCopy(ctx context.Context, spec Spec) (*File, error) {
+	f := s.describe(spec)
+	f.unpadded, f.key = true, cache.KeyOf(f.key.String(), "unpadded")
+	file, err := s.open(ctx, f, nil, nil)
+	if err != nil {
+		return nil, f.fault(err)
+	}
+	if chunks := place(file.verdict.chunks, file.layout); len(chunks) > 0 {
+		file.ahead = s.newReadAhead(file.stored, chunks)
+		file.ahead.expectAll()
+	}
 	return file, nil
 }
 
@@ -84,15 +100,11 @@ func (s *Server) inspect(ctx context.Context, f liveFile, n notice) (*storedFile
 	if err != nil {
 		return nil, nil, err
 	}
-	var missing bool
-	if stored.remote != nil && stored.size <= smallFile && !f.shape.unpadded {
-		if missing = !stored.remote.Has(0, stored.size); missing {
-			stored.remote.Want(0, stored.size)
-			n.missed()
+	missing := stored.wantFirst(f.shape)
+	if missing {
+		if n.missed(); stored.size <= smallFile {
 			_, err = stored.ReadAt(make([]byte, 1), 0) // hurries the request
 		}
-	} else if missing = stored.wantTail(f.shape); missing {
-		n.missed()
 	}
 	if err != nil {
 		stored.forgetIfBad(err)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/panics"
@@ -37,36 +36,30 @@ func (s *Server) rewrite(ctx context.Context, f liveFile, v *verdict, scratch *c
 	if stored.origin != v.origin {
 		return nil, errors.New("it was replaced while being read")
 	}
-	footer, err := stored.readFooter(f.shape)
+	plan, footer, err := s.plan(ctx, f, stored, f.shape.schema)
 	if err != nil {
 		return nil, err
 	}
-	target, err := f.target()
-	if err != nil {
-		return nil, err
+	needs := plan.Needs()
+	if len(needs) == 0 {
+		needs = footer.Chunks() // a splice that must be packed to fit may read any
 	}
-	if f.deletedRows() != 0 {
-		if target.Deleted, err = deltaread.ReadDeletionVector(ctx, s.stores, f.Table, f.File.DeletionVector()); err != nil {
-			return nil, err
-		}
-	}
-	plan, err := conform.NewPlan(footer, target)
-	if err != nil {
-		return nil, err
-	}
-	var source io.ReaderAt = stored
 	if stored.remote != nil {
-		needs := plan.Needs()
-		if len(needs) == 0 {
-			needs = footer.Chunks() // a splice that must be packed to fit may read any
-		}
-		ahead := s.newReadAhead(stored, place(needs, wholeLayout(stored.size)))
-		ahead.expectAll()
-		ctx, source = conform.Remote(ctx), followedReader{stored, ahead}
+		ctx = conform.Remote(ctx)
 	}
-	layout, err = plan.Build(ctx, source, scratch, v.size)
+	layout, err = plan.Build(ctx, s.expecting(stored, needs), scratch, v.size)
 	stored.forgetIfBad(err)
 	return layout, err
+}
+
+// expecting is the stored file for a reader of these chunks. It fetches them ahead of the reads.
+func (s *Server) expecting(stored *storedFile, chunks []conform.Chunk) io.ReaderAt {
+	if stored.remote == nil {
+		return stored
+	}
+	ahead := s.newReadAhead(stored, place(chunks, wholeLayout(stored.size)))
+	ahead.expectAll()
+	return followedReader{stored, ahead}
 }
 
 type followedReader struct {

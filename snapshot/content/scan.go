@@ -214,7 +214,7 @@ func (s *Server) prepareNext(ctx context.Context, t *task, next Next, proven boo
 			break
 		}
 		covered++
-		f := s.describe(spec, nil)
+		f := s.describe(spec)
 		if _, done := s.prepared.Get(preparation{t, f.key}); done {
 			continue
 		}

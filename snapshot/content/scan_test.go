@@ -46,7 +46,7 @@ func TestSizesAheadFetchTinyFilesWhole(t *testing.T) {
 		r.Size(t.Context(), r.specs[0], r.next(0))
 		r.Size(t.Context(), r.specs[1], r.next(1))
 		eventually(t, "sizing ahead", func() bool {
-			_, judged := r.verdicts.Get(r.describe(r.specs[2], nil).key)
+			_, judged := r.verdicts.Get(r.describe(r.specs[2]).key)
 			return judged
 		})
 		r.openFile(2, nil).Close()

@@ -70,7 +70,7 @@ func NewServer(stores *storage.Router, c *cache.Cache, logger *slog.Logger) *Ser
 // Size is the length of the served file. It depends on the table alone, and takes at most a footer.
 // If that cannot be read, the size is the stored one and is not settled: do not remember it.
 func (s *Server) Size(ctx context.Context, spec Spec, next Next) (size int64, settled bool) {
-	f := s.describe(spec, nil)
+	f := s.describe(spec)
 	if size, ok := s.loggedSize(ctx, f); ok {
 		return size, true
 	}
@@ -84,7 +84,7 @@ func (s *Server) Size(ctx context.Context, spec Spec, next Next) (size int64, se
 
 // loggedSize is the served size, if that can be told without the file.
 func (s *Server) loggedSize(ctx context.Context, f liveFile) (int64, bool) {
-	if f.shape.unpadded {
+	if f.unpadded {
 		return 0, true
 	}
 	if size, ok := s.overflows.Get(f.key); ok {

@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/testenv/emulator"
 	"github.com/deltamount/deltamount/internal/testenv/synthetic"
 )
@@ -129,7 +131,7 @@ func TestLocalFileIsCheckedAtEveryOpen(t *testing.T) {
 func TestOverflowFailsOneOpenAndThenHasItsTrueSize(t *testing.T) {
 	r := remoteRig(t, synthetic.New(t, 30, false).Append(files{Count: 1, Rows: 1, Lacks: 29}))
 	listed := r.size(0)
-	if r.prepare(t.Context(), rewriting, r.describe(r.specs[0], nil)) == nil || r.size(0) != listed {
+	if r.prepare(t.Context(), rewriting, r.describe(r.specs[0])) == nil || r.size(0) != listed {
 		t.Fatal("work ahead changed a size that a reader may have planned by, with no error")
 	}
 	r.wantOpenError(0, "read again")
@@ -183,10 +185,10 @@ func TestHiveRefusesAPartitionColumnThatOnlyTheFileHas(t *testing.T) {
 
 func TestRowsFetchesOnlyItsColumns(t *testing.T) {
 	for _, deleteEvery := range []int{0, 100} {
-		table := synthetic.New(t, 10, true).Append(files{Count: 1, Rows: 12_000, RowGroups: 2, DeleteEvery: deleteEvery})
+		table := synthetic.New(t, 10, true).Append(files{Count: 1, Rows: 24_000, RowGroups: 2, DeleteEvery: deleteEvery})
 		r := remoteRig(t, table)
 		var count int64
-		for batch, err := range r.Rows(t.Context(), r.specs[0], []string{"C7", "part", "c0"}) {
+		for batch, err := range r.Rows(t.Context(), r.specs[0], []string{"C7", "part", "c0"}, nil) {
 			check(t, err)
 			for i, id := range batch.Column(2).(*array.Int64).Int64Values() {
 				if count++; batch.Column(0).(*array.Int64).Value(i) != synthetic.Value(id, 7) || batch.Column(1).ValueStr(i) != "0" {
@@ -198,13 +200,36 @@ func TestRowsFetchesOnlyItsColumns(t *testing.T) {
 			t.Errorf("%d of %d rows, from %d of %d bytes", count, table.Live, fetched, table.Bytes())
 		}
 		count = 0
-		for batch, err := range r.Rows(t.Context(), r.specs[0], []string{}) {
+		for batch, err := range r.Rows(t.Context(), r.specs[0], []string{}, nil) {
 			check(t, err)
 			count += batch.NumRows()
 		}
 		if count != table.Live {
 			t.Errorf("%d rows with no column, want %d", count, table.Live)
 		}
+	}
+}
+
+func TestFilteredRowsFetchOtherColumnsOnlyAfterAMatch(t *testing.T) {
+	table := synthetic.New(t, 10, true).Append(files{Count: 1, Rows: 24_000, RowGroups: 2})
+	r := remoteRig(t, table)
+	none := &conform.Filter{Columns: []string{"c0"}, Select: func(arrow.RecordBatch, []int32) ([]int32, error) { return nil, nil }}
+	for batch, err := range r.Rows(t.Context(), r.specs[0], nil, none) {
+		t.Errorf("got %v and %v", batch, err)
+	}
+	if fetched := r.bucket.Proxy.Counts().DataBytes; fetched == 0 || fetched > table.Bytes()/8 {
+		t.Errorf("%d of %d bytes were fetched", fetched, table.Bytes())
+	}
+}
+
+func TestRowsOfASmallFileTakeOneRequest(t *testing.T) {
+	r := remoteRig(t, synthetic.New(t, 10, true).Append(files{Count: 1, Rows: 5000}))
+	before := r.bucket.Proxy.Counts().Requests
+	for _, err := range r.Rows(t.Context(), r.specs[0], []string{"c0", "c5"}, nil) {
+		check(t, err)
+	}
+	if requests := r.bucket.Proxy.Counts().Requests - before; requests != 1 {
+		t.Errorf("%d requests", requests)
 	}
 }
 

@@ -132,6 +132,18 @@ func (f *storedFile) wantTail(of *shape) bool {
 	return true
 }
 
+// wantFirst is wantTail for a caller that will read data too, so it fetches a small file whole.
+func (f *storedFile) wantFirst(of *shape) bool {
+	if f.remote == nil || f.size > smallFile {
+		return f.wantTail(of)
+	}
+	missing := !f.remote.Has(0, f.size)
+	if missing {
+		f.remote.Want(0, f.size)
+	}
+	return missing
+}
+
 // readFooter reads no more than the footer, so that it finds all it needs in the cache the next time.
 func (f *storedFile) readFooter(of *shape) (*conform.Footer, error) {
 	last := make([]byte, tailLength)

@@ -1,11 +1,13 @@
 package content
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync/atomic"
 
+	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/cache"
 	"github.com/deltamount/deltamount/internal/conform"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -17,7 +19,6 @@ type shape struct {
 	schema     delta.Schema
 	digest     string // of all that decides the served bytes, apart from the file
 	oneStorage bool
-	unpadded   bool         // no one asks for its sizes
 	lastFooter atomic.Int64 // the length of the last footer read: the next is likely to be close
 }
 
@@ -26,46 +27,42 @@ type shapeKey struct {
 	hive       bool
 }
 
-// shapeOf describes a mounted view, or with columns, a selection that is read directly.
-func (s *Server) shapeOf(definition *delta.Definition, hive bool, columns []int) *shape {
+func (s *Server) shapeOf(definition *delta.Definition, hive bool) *shape {
 	hive = hive && len(definition.Partitioning) > 0
 	key := shapeKey{definition, hive}
-	if known, ok := s.shapes.Get(key); ok && columns == nil {
+	if known, ok := s.shapes.Get(key); ok {
 		return known
 	}
-	result := &shape{unpadded: columns != nil}
 	var stored delta.Schema
 	for i, column := range definition.Schema {
-		partition := slices.Contains(definition.Partitioning, i)
-		if slices.Contains(columns, i) || columns == nil && (!hive || !partition) {
-			result.schema = append(result.schema, column)
-		}
-		if !partition {
+		if !slices.Contains(definition.Partitioning, i) {
 			stored = append(stored, column)
 		}
 	}
-	result.oneStorage = conform.OneStorage(stored)
-	schema := definition.Metadata.SchemaString
-	result.digest = cache.KeyOf(schema, fmt.Sprint(definition.Mapping, definition.Partitioning, hive, columns)).String()
-	if columns == nil {
-		s.shapes.Put(key, result, 4*int64(len(schema))) // the key keeps the parsed definition alive
+	result := &shape{schema: definition.Schema, oneStorage: conform.OneStorage(stored)}
+	if hive {
+		result.schema = stored
 	}
+	schema := definition.Metadata.SchemaString
+	result.digest = cache.KeyOf(schema, fmt.Sprint(definition.Mapping, definition.Partitioning, hive)).String()
+	s.shapes.Put(key, result, 4*int64(len(schema))) // the key keeps the parsed definition alive
 	return result
 }
 
 // liveFile is a Spec with its identity.
 type liveFile struct {
 	Spec
-	shape *shape
-	key   cache.Key // the same in every version that serves the same bytes
+	shape    *shape
+	key      cache.Key // the same in every version that serves the same bytes
+	unpadded bool      // no one asks for its size
 }
 
-func (s *Server) describe(spec Spec, columns []int) liveFile {
-	shape := s.shapeOf(spec.State.Definition, spec.Hive, columns)
+func (s *Server) describe(spec Spec) liveFile {
+	shape := s.shapeOf(spec.State.Definition, spec.Hive)
 	fingerprint := strconv.FormatUint(spec.File.Fingerprint(), 16)
 	table := spec.Table
 	key := cache.KeyOf(string(table.Scheme), table.Account, table.Bucket, table.Key, spec.File.Path(), fingerprint, shape.digest)
-	return liveFile{spec, shape, key}
+	return liveFile{Spec: spec, shape: shape, key: key}
 }
 
 func (f liveFile) deletedRows() int64 {
@@ -82,7 +79,7 @@ func (f liveFile) target() (conform.Target, error) {
 	for _, index := range definition.Partitioning {
 		column := definition.Schema[index]
 		text, logged := f.File.PartitionValues().Lookup(column.PhysicalName(definition.Mapping))
-		if !logged || !f.shape.has(column.Name, definition) {
+		if !logged || f.Hive {
 			continue
 		}
 		value, err := delta.ParseValue(column.Type, text)
@@ -97,11 +94,22 @@ func (f liveFile) target() (conform.Target, error) {
 	return target, nil
 }
 
-func (s *shape) has(partitionColumn string, definition *delta.Definition) bool {
-	if !s.unpadded {
-		return len(s.schema) == len(definition.Schema) // a mounted view has all of them or none
+// plan reads the footer and the deletion vector, and conforms the file to some of the table's columns.
+func (s *Server) plan(ctx context.Context, f liveFile, stored *storedFile, schema delta.Schema) (*conform.Plan, *conform.Footer, error) {
+	footer, err := stored.readFooter(f.shape)
+	if err != nil {
+		stored.forgetIfBad(err)
+		return nil, nil, err
 	}
-	return slices.ContainsFunc(s.schema, func(column delta.Field) bool { return column.Name == partitionColumn })
+	target, err := f.target()
+	if target.Schema = schema; err == nil && f.deletedRows() != 0 {
+		target.Deleted, err = deltaread.ReadDeletionVector(ctx, s.stores, f.Table, f.File.DeletionVector())
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := conform.NewPlan(footer, target)
+	return plan, footer, err
 }
 
 // unloggedPartitions returns the physical names of the partition columns for which the log gives

@@ -36,7 +36,7 @@ func (s *Server) judge(ctx context.Context, f liveFile, stored *storedFile) (v *
 		return nil, err
 	}
 	v = &verdict{origin: stored.origin}
-	if stored.remote != nil && (stored.size > smallFile || f.shape.unpadded) {
+	if stored.remote != nil && stored.size > smallFile {
 		v.chunks = footer.Chunks()
 	}
 	var logged bool

@@ -35,7 +35,7 @@ func (s *Server) Warm(ctx context.Context, specs iter.Seq[Spec], progress func(b
 		}
 		group.Go(func() error {
 			defer room.Release(weight)
-			f := s.describe(spec, nil)
+			f := s.describe(spec)
 			if err := s.warm(working, f, report); err != nil {
 				return f.fault(err)
 			}

@@ -75,6 +75,11 @@ func (p *pageReader) header() (format.PageHeader, error) {
 	}
 }
 
+func (p *pageReader) skipBody(header format.PageHeader) {
+	buffered := min(int(header.Size), len(p.unread))
+	p.unread, p.offset = p.unread[buffered:], p.offset+int64(int(header.Size)-buffered)
+}
+
 // body returns the page whose header was just read, decompressed. The caller may change it, and use
 // it until the next header is read.
 func (p *pageReader) body(header format.PageHeader) ([]byte, error) {

@@ -100,7 +100,7 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 		if r.leftInChunk == 0 || r.pages.done() {
 			return nil, errRowCount
 		}
-		if err := r.nextPage(); err != nil {
+		if err := r.nextPage(0); err != nil {
 			return nil, err
 		}
 	}
@@ -124,6 +124,19 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 	return b, err
 }
 
+// Skip passes the pages that end within the next rows of a column that is not repeated, and
+// returns how many of the rows are left.
+func (r *Reader) Skip(rows int64) (left int64, err error) {
+	for err == nil && rows > 0 && int64(r.leftInPage) <= rows {
+		rows, r.rowsLeft, r.leftInPage = rows-int64(r.leftInPage), r.rowsLeft-int64(r.leftInPage), 0
+		if r.leftInChunk == 0 || r.pages.done() {
+			break
+		}
+		err = r.nextPage(rows)
+	}
+	return rows, err
+}
+
 func (r *Reader) readLevels(n int) error {
 	b, rows := &r.batch, n
 	if b.Rep = b.Rep[:0]; r.leaf.MaxRep > 0 {
@@ -145,20 +158,30 @@ func (r *Reader) readLevels(n int) error {
 	return readHybrid(&r.def, b.Def, uint64(r.leaf.MaxDef)+1)
 }
 
-func (r *Reader) nextPage() error {
+// nextPage leaves a data page unread if it has no more entries than will be skipped.
+func (r *Reader) nextPage(skipped int64) error {
 	r.dropHugePage()
 	header, err := r.pages.header()
-	if err == nil {
-		err = r.chargePage(header)
-	}
 	if err != nil {
+		return err
+	}
+	count := int(header.NumValues)
+	if header.Type == format.DataPage || header.Type == format.DataPageV2 {
+		if r.leftInChunk -= int64(count); r.leftInChunk < 0 {
+			return errRowCount
+		}
+		if r.leftInPage = count; count > 0 && int64(count) <= skipped {
+			r.pages.skipBody(header)
+			return nil
+		}
+	}
+	if err := r.chargePage(header); err != nil {
 		return err
 	}
 	body, err := r.pages.body(header)
 	if err != nil {
 		return err
 	}
-	count := int(header.NumValues)
 	switch {
 	case header.Type == format.DictionaryPage:
 		return r.readDictionary(header, body)
@@ -178,10 +201,7 @@ func (r *Reader) nextPage() error {
 	if err != nil {
 		return err
 	}
-	if r.leftInChunk -= int64(count); r.leftInChunk < 0 {
-		return errRowCount
-	}
-	r.leftInPage, r.Encoding = count, header.Encoding
+	r.Encoding = header.Encoding
 	if err := r.values.start(r.leaf, header.Encoding, body); err != nil {
 		return err
 	}

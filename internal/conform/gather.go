@@ -1,4 +1,4 @@
-package tableop
+package conform
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
@@ -7,10 +7,19 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
-// gather copies some rows, in the order given, of an array that has one of conform's types.
+// KeepRows copies some rows of a batch.
+func KeepRows(batch arrow.RecordBatch, rows []int32) arrow.RecordBatch {
+	columns := make([]arrow.Array, batch.NumCols())
+	for i, column := range batch.Columns() {
+		columns[i] = array.MakeFromData(Gather(column.Data(), rows))
+	}
+	return array.NewRecordBatch(batch.Schema(), columns, int64(len(rows)))
+}
+
+// Gather copies some rows, in the order given, of an array that has one of ArrowSchema's types.
 // compute.Take would do, but it runs in a goroutine of its own, where a panic ends the process, and
 // its package takes 2 ms to initialise.
-func gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
+func Gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
 	kind, source, start := from.DataType(), from.Buffers(), from.Offset()
 	if kind.ID() == arrow.NULL || len(rows) == 0 {
 		return array.MakeArrayOfNull(memory.DefaultAllocator, kind, len(rows)).Data()
@@ -26,7 +35,7 @@ func gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
 		buffers = append(buffers, gatherBits(source[1].Bytes(), start, rows))
 	case arrow.STRUCT:
 		for _, member := range from.Children() {
-			children = append(children, gather(array.NewSliceData(member, int64(start), int64(start+from.Len())), rows))
+			children = append(children, Gather(array.NewSliceData(member, int64(start), int64(start+from.Len())), rows))
 		}
 	case arrow.LIST, arrow.MAP:
 		offsets, moved := gatherOffsets(from, rows)
@@ -36,7 +45,7 @@ func gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
 				elements = append(elements, element)
 			}
 		}
-		buffers, children = append(buffers, bufferOf(moved)), append(children, gather(from.Children()[0], elements))
+		buffers, children = append(buffers, bufferOf(moved)), append(children, Gather(from.Children()[0], elements))
 	case arrow.STRING, arrow.BINARY:
 		offsets, moved := gatherOffsets(from, rows)
 		text := make([]byte, moved[len(rows)])
@@ -49,10 +58,6 @@ func gather(from arrow.ArrayData, rows []int32) arrow.ArrayData {
 		buffers = append(buffers, gatherFixed(source[1].Bytes()[start*width:], width, rows))
 	}
 	return array.NewData(kind, len(rows), buffers, children, nulls, 0)
-}
-
-func bufferOf[T int32 | int64](values []T) *memory.Buffer {
-	return memory.NewBufferBytes(arrow.GetBytes(values))
 }
 
 func gatherBits(bits []byte, start int, rows []int32) *memory.Buffer {
