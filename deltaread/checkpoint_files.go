@@ -2,11 +2,11 @@ package deltaread
 
 import (
 	"context"
+	jsonv2 "encoding/json/v2"
 	"fmt"
 	"strings"
 	"sync"
 
-	jsonv2 "github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/deltaread/internal/columnar"

@@ -34,7 +34,7 @@ type commitEntry struct {
 }
 
 func (e commitEntry) file() logFile {
-	return logFile{LogName: delta.LogName{Kind: delta.CommitFile, First: e.version, Version: e.version}, stamp: e.stamp}
+	return logFile{Kind: delta.CommitFile, First: e.version, Version: e.version, stamp: e.stamp}
 }
 
 // logFile is a commit, a compaction, or a part of a checkpoint.

@@ -3,12 +3,12 @@ package deltaread
 import (
 	"bytes"
 	"context"
+	"encoding/json/jsontext"
 	"math"
 	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/zeebo/xxh3"
 
 	"github.com/deltamount/deltamount/deltaread/internal/columnar"

@@ -55,7 +55,7 @@ func (m *mount) lookupDataFile(ctx context.Context, parent *fs.Inode, name strin
 	if !ok {
 		return nil, syscall.ENOENT
 	}
-	node := &dataFile{readOnly: readOnly{mount: m}, modified: file.ModTime()}
+	node := &dataFile{mount: m, modified: file.ModTime()}
 	lifetime := node.stat(file, &out.Attr)
 	out.SetEntryTimeout(lifetime)
 	out.SetAttrTimeout(lifetime)

@@ -27,7 +27,7 @@ var _ interface {
 } = (*folder)(nil)
 
 func (m *mount) newFolder(at storage.Location) *folder {
-	return &folder{readOnly: readOnly{mount: m}, at: at}
+	return &folder{mount: m, at: at}
 }
 
 func (f *folder) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {

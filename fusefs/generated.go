@@ -29,7 +29,7 @@ var _ interface {
 
 func (m *mount) newTextFile(text []byte, modified time.Time) *generatedFile {
 	return &generatedFile{
-		readOnly: readOnly{mount: m}, size: int64(len(text)), modified: modified, mode: m.FileMode, owner: m.UID,
+		mount: m, size: int64(len(text)), modified: modified, mode: m.FileMode, owner: m.UID,
 		readAt: func(p []byte, offset int64) (int, syscall.Errno) { return copy(p, from(text, offset)), 0 },
 	}
 }

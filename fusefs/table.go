@@ -86,7 +86,7 @@ func (f *folder) lookupHistory(ctx context.Context, table *snapshot.Table, out *
 		return nil, m.readErrno(f.at, err)
 	}
 	file := &generatedFile{
-		readOnly: readOnly{mount: m}, size: history.Size(), modified: m.lastCommit(table), mode: m.FileMode, owner: m.UID,
+		mount: m, size: history.Size(), modified: m.lastCommit(table), mode: m.FileMode, owner: m.UID,
 		readAt: func(p []byte, offset int64) (int, syscall.Errno) {
 			n, err := history.ReadAt(m.ctx, p, offset)
 			return n, m.readErrno(f.at, err)

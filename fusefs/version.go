@@ -34,7 +34,7 @@ func (m *mount) lookupVersion(ctx context.Context, parent *fs.Inode, table *snap
 }
 
 func (m *mount) foundVersionDir(ctx context.Context, parent *fs.Inode, name string, dir snapshot.Dir, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	node := &versionDir{readOnly: readOnly{mount: m}, dir: dir}
+	node := &versionDir{mount: m, dir: dir}
 	return found(ctx, parent, name, node, tableGeneration+dir.Epoch(), nameLifetime(dir.Table().Location()), out)
 }
 

@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+	"uuid"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/google/uuid"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/conform"
@@ -39,7 +39,7 @@ func writeSamples(ctx context.Context, home string) error {
 		}
 		root := storage.Location{Scheme: storage.Local, Key: filepath.Join(home, "lake", name)}
 		table := parquetwrite.NewTable(stores, deltaread.NewLog(stores, root, logs), parquetwrite.Options{TempDir: home})
-		write.ID = uuid.NewString()
+		write.ID = uuid.NewV4().String()
 		write.Inputs = []parquetwrite.Input{{Name: name, Data: bytes.NewReader(data), Size: int64(len(data))}}
 		_, err = table.Write(ctx, write)
 		return err

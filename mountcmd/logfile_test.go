@@ -33,7 +33,7 @@ func TestLogCanBeAPipe(t *testing.T) {
 	from, to, err := os.Pipe()
 	testenv.Check(t, err)
 	defer from.Close()
-	m := &mount{environment: environment{settings: newSettings()}}
+	m := &mount{settings: newSettings()}
 	m.mountPoint, m.logFile = "/mnt/lake", localPath(fmt.Sprintf("/dev/fd/%d", to.Fd()))
 	testenv.Check(t, m.openLog(""))
 	m.logger.Info("mounted")

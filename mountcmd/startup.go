@@ -34,7 +34,7 @@ type mount struct {
 
 // startMount checks the settings, wires the packages together and mounts.
 func startMount(ctx context.Context, s *settings) (_ *mount, err error) {
-	m := &mount{environment: environment{settings: s}, started: time.Now(), ended: make(chan struct{})}
+	m := &mount{settings: s, started: time.Now(), ended: make(chan struct{})}
 	if err := checkFUSE(s.allowOther); err != nil {
 		return nil, err
 	}

@@ -8,8 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -52,7 +51,7 @@ func (tx *Transaction) Commit(ctx context.Context, operation Operation) (Result,
 		return Result{}, refuse("give at least one file", "there is no table at %s, and no input to take a schema from", tx.table.Root())
 	}
 	if operation.id == "" {
-		operation.id = uuid.NewString()
+		operation.id = uuid.NewV4().String()
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 	defer cancel()

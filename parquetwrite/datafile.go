@@ -9,11 +9,11 @@ import (
 	"iter"
 	"slices"
 	"time"
+	"uuid"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltamount/deltamount/internal/conform"
@@ -40,7 +40,7 @@ var (
 // upload stores a file durably under a new name.
 func (tx *Transaction) upload(ctx context.Context, kind *fileKind, partition delta.PartitionValues, data io.ReaderAt, size int64) (delta.Add, error) {
 	root := tx.table.Root()
-	at := root.Join(kind.folder...).Join(tx.shape.directory(partition)...).Join(kind.prefix + uuid.NewString() + ".parquet")
+	at := root.Join(kind.folder...).Join(tx.shape.directory(partition)...).Join(kind.prefix + uuid.NewV4().String() + ".parquet")
 	if err := step.Reach("write.store"); err != nil {
 		return delta.Add{}, err
 	}

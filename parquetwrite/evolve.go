@@ -9,8 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/deltamount/deltamount/internal/delta"
 )
@@ -112,7 +111,7 @@ func (e *evolution) newField(field delta.Field) delta.Field {
 		e.lastID++
 		added.Metadata = map[string]json.RawMessage{
 			delta.FieldIDKey:      json.RawMessage(strconv.Itoa(int(e.lastID))),
-			delta.PhysicalNameKey: quote("col-" + uuid.NewString()),
+			delta.PhysicalNameKey: quote("col-" + uuid.NewV4().String()),
 		}
 	}
 	added.Type = e.newType(field.Type)
@@ -144,7 +143,7 @@ func (tx *Transaction) evolve(e *evolution, partitionBy []string) error {
 		return err
 	}
 	protocol := delta.Protocol{MinReaderVersion: 1, MinWriterVersion: 2}
-	metadata := delta.Metadata{ID: uuid.NewString(), CreatedTime: time.Now().UnixMilli()}
+	metadata := delta.Metadata{ID: uuid.NewV4().String(), CreatedTime: time.Now().UnixMilli()}
 	var err error
 	if e.creating {
 		if len(partitionBy) == 0 {

@@ -51,8 +51,8 @@ func copyTool(name string, tree bool, copyIn func(table dropTable, source string
 func shellTool(script string, tree bool) dropTool {
 	return copyTool(script, tree, func(table dropTable, source string) error {
 		command := script
-		if strings.HasPrefix(script, "rclone") {
-			command = testenv.Peer(table.t, "peers/bin/rclone") + " --config=" + strings.TrimPrefix(script, "rclone")
+		if after, ok := strings.CutPrefix(script, "rclone"); ok {
+			command = testenv.Peer(table.t, "peers/bin/rclone") + " --config=" + after
 		}
 		if outcome := table.shell(command, source, filepath.Base(source)); outcome.Status != 0 {
 			return fmt.Errorf("%+v", outcome)

@@ -8,8 +8,8 @@ import (
 	"os"
 	"sync"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
 	"github.com/deltamount/deltamount/internal/step"
@@ -170,7 +170,7 @@ func (b *Blob) sum(length int64) (uint64, error) {
 
 func (b *Blob) build(ctx context.Context, build Build) error {
 	c := b.cache
-	scratch := &Scratch{space: c.space, name: uuid.NewString() + buildingSuffix}
+	scratch := &Scratch{space: c.space, name: uuid.NewV4().String() + buildingSuffix}
 	var err error
 	if scratch.file, _, err = c.openEntry(scratch.name, os.O_CREATE|os.O_EXCL); err != nil {
 		c.space.relieve(err)

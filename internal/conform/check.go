@@ -110,7 +110,7 @@ func (t *tally) merge(part tally) {
 // checkChunk is a chunkReader that checks each batch before it is visited.
 func (c *Checker) checkChunk(ctx context.Context, s *stream, stored io.ReaderAt, index int, group rowGroup, visit func(*column.Batch) error) error {
 	l, owner := &c.leaves[index], c.owners[index]
-	t := tally{bounds: bounds{leaf: l.node}}
+	t := tally{leaf: l.node}
 	before, after := sharedAncestor(l.node, index-1), sharedAncestor(l.node, index+1)
 	err := c.readChunk(ctx, s, stored, index, group, func(batch *column.Batch) error {
 		t.count(s, batch, owner)
@@ -223,7 +223,7 @@ func (l *leaf) checkRange(seen bounds) error {
 }
 
 func (p *Plan) constantTally(l *leaf, owner *format.Node) tally {
-	t := tally{bounds: bounds{leaf: l.node}}
+	t := tally{leaf: l.node}
 	if l.levels[0].to < owner.MaxDef {
 		t.nulls = p.rows
 	}
@@ -284,7 +284,7 @@ func (p *Plan) FooterStats() []ColumnStats {
 }
 
 func (f *Footer) tally(l *leaf) tally {
-	t := tally{bounds: bounds{leaf: l.node}}
+	t := tally{leaf: l.node}
 	bounded := l.convert == nil && !l.kind.Kind.IsFloat()
 	for chunk := range f.chunksOf(l.source) {
 		stats := chunk.Stats

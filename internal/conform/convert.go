@@ -6,9 +6,9 @@ import (
 	"math/big"
 	"strconv"
 	"time"
+	"uuid"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/google/uuid"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"

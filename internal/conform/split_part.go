@@ -50,7 +50,7 @@ func (p *Part) Build(ctx context.Context, codec compress.Compression, scratch Sc
 			out := new(piece)
 			groups[g].rewritten[i] = out
 			jobs = append(jobs, job{p.round.groups[0].Chunks[l.source.First].UncompressedSize, func(ctx context.Context, w *worker) error {
-				t, nulls := tally{bounds: bounds{leaf: l.node}}, 0
+				t, nulls := tally{leaf: l.node}, 0
 				b.openChunk(w, l.node, compression, out)
 				err := p.round.readBucket(ctx, w, i, bucket, func(batch *column.Batch) error {
 					t.count(&w.stream, batch, counts.owners[i])

@@ -110,7 +110,7 @@ func (w *Writer) flush() {
 	if w.err != nil || w.pendingRows == 0 {
 		return
 	}
-	g := &encodingGroup{RowGroup: format.RowGroup{NumRows: w.pendingRows, Chunks: make([]format.Chunk, len(w.batches))}, batches: w.batches}
+	g := &encodingGroup{NumRows: w.pendingRows, Chunks: make([]format.Chunk, len(w.batches)), batches: w.batches}
 	jobs := make([]job, len(g.batches))
 	for i := range g.batches {
 		jobs[i] = job{int64(len(g.batches[i].Values.Data)), func(_ context.Context, worker *worker) (err error) {
@@ -170,7 +170,7 @@ func (c *Checker) TrustWriter() {
 		for _, group := range c.groups {
 			// A Writer leaves the bounds out beside a NaN.
 			if stats := group.Chunks[l.source.First].Stats; stats.Min != nil && group.kept == group.NumRows {
-				c.merge(chunkID{i, group.index}, tally{bounds: bounds{min: stats.Min, max: stats.Max}, nulls: stats.Nulls})
+				c.merge(chunkID{i, group.index}, tally{min: stats.Min, max: stats.Max, nulls: stats.Nulls})
 			}
 		}
 	}

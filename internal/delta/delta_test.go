@@ -59,9 +59,9 @@ func FuzzLogName(f *testing.F) {
 func TestParseAction(t *testing.T) {
 	for line, cause := range map[string]string{
 		`{"commitInfo":7}`: "",
-		`{"commitInfo":{"x":-Infinity,"timestamp":"noon"}}`:  "",
-		`{"add":{"path":"a","partitionValues":{"x":NaN}}}`:   "",
-		`{"add":{"path":"a","partitionValues":{"x":[]}}}`:    "not text",
+		`{"commitInfo":{"x":-Infinity,"timestamp":"noon"}}`: "",
+		`{"add":{"path":"a","partitionValues":{"x":NaN}}}`:  "",
+		`{"add":{"path":"a","partitionValues":{"x":[]}}}`:   "not text",
 		`{"add":{"size":1}}`:                                 "no path",
 		`{"remove":{}}`:                                      "no path",
 		`{"add":{"path":"a","size":-1}}`:                     "negative",

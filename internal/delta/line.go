@@ -2,8 +2,7 @@ package delta
 
 import (
 	"bytes"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 )
 
 // Line is an action with the JSON that it was read from, which also has the fields and actions that

@@ -3,11 +3,10 @@ package delta
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // PartitionValues maps a partition column's physical name to its value as text. The empty string

@@ -6,8 +6,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // The values of DeletionVector.StorageType.

@@ -2,6 +2,8 @@ package expr
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"math"
 	"math/big"
 	"slices"
@@ -9,8 +11,6 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deltamount/deltamount/internal/delta"
 )

@@ -34,9 +34,7 @@ func connectAzure(l *login) (bucketOpener, error) {
 		return nil, errNoCredentials(err)
 	}
 	endpoint := strings.TrimSuffix(cmp.Or(e.Endpoint, "https://"+azureHost(e.prefix.Account, "blob")), "/")
-	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
-		Transport: watchedClient(l.transport), Retry: policy.RetryOptions{MaxRetries: -1},
-	}}
+	options := &container.ClientOptions{Transport: watchedClient(l.transport), Retry: policy.RetryOptions{MaxRetries: -1}}
 	return func(name string) (b bucket, err error) {
 		var client *container.Client
 		switch address := endpoint + "/" + name; {

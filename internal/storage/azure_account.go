@@ -70,13 +70,14 @@ func azureEnvironment() (*entry, error) {
 		}
 		return ""
 	}
-	found := &entry{prefix: Location{Scheme: Azure}, StoreConfig: StoreConfig{
+	found := &entry{
+		prefix:           Location{Scheme: Azure},
 		Account:          first("ACCOUNT", "ACCOUNT_NAME"),
 		AccountKey:       Secret(first("KEY", "ACCOUNT_KEY")),
 		SASToken:         Secret(first("SAS_TOKEN", "SAS_KEY")),
 		ConnectionString: Secret(first("CONNECTION_STRING")),
 		Endpoint:         first("SERVICE_ENDPOINT", "ENDPOINT"),
-	}}
+	}
 	if err := cmp.Or(found.bindAccount(), checkEndpoint(found.Endpoint)); err != nil {
 		return &entry{prefix: Location{Scheme: Azure}}, fmt.Errorf("the AZURE_STORAGE_ variables: %w", err)
 	}

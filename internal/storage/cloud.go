@@ -51,7 +51,7 @@ type call struct {
 
 type request func(context.Context, bucket) error
 
-func (s *cloudStore) newCall() *call { return &call{retries: retries{timeout: s.timeout}} }
+func (s *cloudStore) newCall() *call { return &call{timeout: s.timeout} }
 
 func (s *cloudStore) send(ctx context.Context, c *call, do request) error {
 	for renewed := false; ; {

@@ -35,7 +35,7 @@ func connectGCS(l *login) (bucketOpener, error) {
 	if !anonymous {
 		found, err := credentials.DetectDefault(&credentials.DetectOptions{
 			Scopes: []string{gcs.ScopeReadWrite}, Client: l.tokenClient(),
-			CredentialsFile: e.CredentialsFile,
+			CredentialsFile: e.CredentialsFile, //nolint:staticcheck // the user's own file, of any type that the variable takes
 		})
 		if err == nil {
 			err = httptransport.AddAuthorizationMiddleware(client, found)

@@ -12,8 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/deltamount/deltamount/deltaread"
 	"github.com/deltamount/deltamount/internal/delta"
@@ -52,7 +51,7 @@ func (t *Table) Clone(ctx context.Context, dest storage.Location) (Cloned, error
 	if err != nil {
 		return Cloned{}, err
 	}
-	c := &cloner{Table: t, versions: versions, dest: dest, tableID: uuid.NewString(), largeCommits: make(chan struct{}, 2)}
+	c := &cloner{Table: t, versions: versions, dest: dest, tableID: uuid.NewV4().String(), largeCommits: make(chan struct{}, 2)}
 	if err := c.check(ctx); err != nil {
 		return Cloned{}, err
 	}

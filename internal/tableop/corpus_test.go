@@ -93,7 +93,7 @@ func checkVersions(t *testing.T, clone *Table, answer testenv.CorpusTable) {
 		if want.Digest == "" || version == answer.Latest {
 			continue
 		}
-		if _, got := export(t, clone, Query{Point: Point{Version: &version}}); got != want.Digest {
+		if _, got := export(t, clone, Query{Version: &version}); got != want.Digest {
 			t.Errorf("version %d of the clone has other rows", version)
 		}
 		difference, err := clone.Diff(t.Context(), Point{Version: &version}, Point{})

@@ -3,13 +3,12 @@ package columnar
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/json/jsontext"
 	"iter"
 	"math"
 	"math/big"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deltamount/deltamount/internal/conform/format"
 	"github.com/deltamount/deltamount/internal/delta"

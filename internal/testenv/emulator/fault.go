@@ -3,6 +3,7 @@ package emulator
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -117,9 +118,7 @@ func (p *Proxy) sendHalf(w http.ResponseWriter, r *http.Request) {
 	if whole.Body.Len() == 0 {
 		return
 	}
-	for name, values := range whole.Header() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), whole.Header())
 	w.WriteHeader(whole.Code)
 	_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2]) // the client may have left
 	_ = http.NewResponseController(w).Flush()

@@ -12,12 +12,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"uuid"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
-	"github.com/google/uuid"
 
 	"github.com/deltamount/deltamount/internal/delta"
 )
@@ -95,7 +95,7 @@ func (t *Table) definition() []delta.Action {
 	for column := range t.columns {
 		fields = append(fields, fmt.Sprintf(field, fmt.Sprint("c", column)))
 	}
-	metadata := delta.Metadata{ID: uuid.NewString(), Format: delta.Format{Provider: "parquet"}}
+	metadata := delta.Metadata{ID: uuid.NewV4().String(), Format: delta.Format{Provider: "parquet"}}
 	if t.partitioned {
 		fields, metadata.PartitionColumns = append(fields, fmt.Sprintf(field, "part")), []string{"part"}
 	}
