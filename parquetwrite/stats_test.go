@@ -50,7 +50,7 @@ func TestBoundsAreRoundedOutwardsOrLeftOut(t *testing.T) {
 		f := newFixture(t, Options{})
 		f.append(file(schemaOf("v "+c.kind), rows...))
 		stats := f.stats(0)
-		want(t, c.kind+" "+c.values, fmt.Sprintf("%s %s", stats.MinValues["v"], stats.MaxValues["v"]), c.bounds)
+		want(t, c.kind+" "+c.values, string(stats.MinValues["v"])+" "+string(stats.MaxValues["v"]), c.bounds)
 		want(t, c.kind+" nulls", string(stats.NullCount["v"]), fmt.Sprint(strings.Count(c.values, "null")))
 	}
 }

@@ -104,6 +104,9 @@ func TestAWSCABundleIsTrusted(t *testing.T) {
 	wantCredentials(t, Must(NewRouter(Config{Stores: mockEntries(store.URL).Stores})), "s3://box/key", "Credential=id/")
 }
 
+// soon is an expiry that makes AWS keys due for renewal. One in the past would count as a failed renewal.
+func soon() time.Time { return time.Now().UTC().Add(30 * time.Second) }
+
 // issuer hands out numbered tokens that are already due for renewal, in the form of every cloud.
 func issuer(t *testing.T, start func(http.Handler) *httptest.Server) *httptest.Server {
 	var issued atomic.Int32
@@ -113,8 +116,12 @@ func issuer(t *testing.T, start func(http.Handler) *httptest.Server) *httptest.S
 			fmt.Fprintf(w, `{"token_endpoint":"%[1]s/token","authorization_endpoint":"%[1]s/authorize","issuer":"%[1]s"}`, "https://"+r.Host+"/adfs")
 			return
 		}
+		if strings.HasSuffix(r.URL.Path, "universe-domain") {
+			fmt.Fprint(w, "googleapis.com")
+			return
+		}
 		fmt.Fprintf(w, `{"access_token":"token%[1]d","token_type":"Bearer","expires_in":1,
-			"AccessKeyId":"token%[1]d","SecretAccessKey":"x","Token":"x","Expiration":%[2]q}`, issued.Add(1), time.Now().UTC().Format(time.RFC3339))
+			"AccessKeyId":"token%[1]d","SecretAccessKey":"x","Token":"x","Expiration":%[2]q}`, issued.Add(1), soon().Format(time.RFC3339))
 	})
 }
 

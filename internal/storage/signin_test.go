@@ -24,19 +24,22 @@ func program(t *testing.T, name, script string) string {
 }
 
 // awsSignIn is STS and the SSO portal. It gives numbered keys that are already due for renewal, to a
-// request that holds the word "trusted".
+// request that holds the word "trusted". A web identity is repeated in its key, or as the code of its refusal.
 func awsSignIn(t *testing.T) *httptest.Server {
 	var issued atomic.Int32
 	return serve(t, httptest.NewServer, func(w http.ResponseWriter, r *http.Request) {
-		proof := r.Header.Get("Authorization") + r.FormValue("WebIdentityToken") + r.Header.Get("X-Amz-Sso_bearer_token")
+		identity := r.FormValue("WebIdentityToken")
+		proof := r.Header.Get("Authorization") + identity + r.Header.Get("X-Amz-Sso_bearer_token")
 		switch action := r.FormValue("Action"); {
 		case !strings.Contains(proof, "trusted"):
-			http.Error(w, "<ErrorResponse><Error><Code>NotFound</Code></Error></ErrorResponse>", http.StatusNotFound)
+			http.Error(w, "<ErrorResponse><Error><Code>"+identity+"</Code></Error></ErrorResponse>", http.StatusNotFound)
 		case action == "":
-			fmt.Fprintf(w, `{"roleCredentials":{"accessKeyId":"token%d","secretAccessKey":"x","sessionToken":"x","expiration":1}}`, issued.Add(1))
+			fmt.Fprintf(w, `{"roleCredentials":{"accessKeyId":"token%d","secretAccessKey":"x","sessionToken":"x","expiration":%d}}`,
+				issued.Add(1), soon().UnixMilli())
 		default:
-			fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>token%[2]d</AccessKeyId><SecretAccessKey>x</SecretAccessKey>
-				<SessionToken>x</SessionToken><Expiration>2001-01-01T00:00:00Z</Expiration></Credentials></%[1]sResult></%[1]sResponse>`, action, issued.Add(1))
+			fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>%[2]stoken%[3]d</AccessKeyId><SecretAccessKey>x</SecretAccessKey>
+				<SessionToken>x</SessionToken><Expiration>%[4]s</Expiration></Credentials></%[1]sResult></%[1]sResponse>`,
+				action, identity, issued.Add(1), soon().Format(time.RFC3339))
 		}
 	})
 }
@@ -99,7 +102,26 @@ func TestSignInServersAnswerIsNotTakenForTheStores(t *testing.T) {
 	token := tempFile(t, "trusted")
 	router, at := awsRouter(t, "", "AWS_ROLE_ARN="+roleARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+token), Must(ParseLocation("s3://box/key"))
 	Must(router.Stat(t.Context(), at))
-	Check(t, os.WriteFile(token, []byte("unknown"), 0o600))
+	Check(t, os.WriteFile(token, []byte("InvalidIdentityToken"), 0o600))
+	wantSignInError(t, router, at)
+}
+
+// After a failed renewal the SDK keeps its old keys, and does not try again for a minute or more.
+func TestSignInIsRepeatedOnceTheStoreRefusesTheOldKeys(t *testing.T) {
+	token := tempFile(t, "trusted-revoked")
+	router, at := awsRouter(t, "", "AWS_ROLE_ARN="+roleARN, "AWS_WEB_IDENTITY_TOKEN_FILE="+token), Must(ParseLocation("s3://box/key"))
+	if _, err := router.Stat(t.Context(), at); !errors.Is(err, fs.ErrPermission) {
+		t.Errorf("got %v", err)
+	}
+	Check(t, os.WriteFile(token, []byte("NotFound"), 0o600))
+	time.Sleep(renewalInterval)
+	wantSignInError(t, router, at)
+	Check(t, os.WriteFile(token, []byte("trusted"), 0o600))
+	wantCredentials(t, router, "s3://box/key", "Credential=trustedtoken")
+}
+
+func wantSignInError(t *testing.T, router *Router, at Location) {
+	t.Helper()
 	_, err := router.Stat(t.Context(), at)
 	for _, err := range []error{err, listError(t, router, at)} {
 		if err == nil || errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "STS") {
