@@ -167,13 +167,28 @@ func TestLargeCreateRepeatsOnlyWhatFailed(t *testing.T) {
 	content := randomText(PartSize + 1000)
 	emulator.EachCloud(t, func(t *testing.T, bucket *emulator.Bucket) {
 		s := inBucket(t, bucket, time.Minute)
-		bucket.Proxy.Inject(emulator.Fault{Failure: emulator.ServerError, Skip: 1, Times: 1})
-		Check(t, s.create("large", content))
-		// Two parts, one of them twice; a request to begin, except in Azure; and one to end, except in GCS.
-		if got, want := bucket.Proxy.Counts().Requests, map[Scheme]int{S3: 5, GCS: 4, Azure: 4}[bucket.Scheme]; got != want {
-			t.Errorf("made %d requests, want %d", got, want)
+		for _, failure := range []emulator.Failure{emulator.ServerError, emulator.Disconnect} {
+			before := bucket.Proxy.Counts().Requests
+			bucket.Proxy.Inject(emulator.Fault{Failure: failure, Skip: 1, Times: 1})
+			Check(t, s.create(string(failure), content))
+			// Two parts, one of them twice; a request to begin, except in Azure; and one to end, except in GCS.
+			if got, want := bucket.Proxy.Counts().Requests-before, map[Scheme]int{S3: 5, GCS: 4, Azure: 4}[bucket.Scheme]; got != want {
+				t.Errorf("%s: made %d requests, want %d", failure, got, want)
+			}
+			s.wantContent(string(failure), content)
 		}
-		s.wantContent("large", content)
+	})
+}
+
+func TestLargeCreateGivesUpOnALastingFailure(t *testing.T) {
+	content := randomText(PartSize + 1000)
+	eachFailure(t, []emulator.Failure{emulator.ServerError, emulator.Stall}, func(s subject, proxy *emulator.Proxy, failure emulator.Failure) {
+		proxy.Inject(emulator.Fault{Failure: failure})
+		// Each of six uploads to GCS may try six times to begin.
+		most := map[emulator.Failure]int{emulator.ServerError: 36, emulator.Stall: 4}[failure]
+		if err := s.create("large", content); err == nil || proxy.Counts().Requests > most {
+			s.t.Errorf("got %v after %d requests", err, proxy.Counts().Requests)
+		}
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/auth/credentials"
@@ -139,7 +140,7 @@ func (b gcsBucket) put(ctx context.Context, key string, content payload, ifAbsen
 		object = object.If(gcs.Conditions{DoesNotExist: true})
 	}
 	if content.size > gcsStreamLimit {
-		chunk = partSize
+		object, chunk = repeatingChunks(object), partSize
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -161,6 +162,14 @@ func (b gcsBucket) put(ctx context.Context, key string, content payload, ifAbsen
 		cancel() // or Close would store what was written so far
 	}
 	return cmp.Or(err, writer.Close())
+}
+
+// repeatingChunks lets the SDK repeat the requests of a resumable upload. A second stall ends it.
+func repeatingChunks(object *gcs.ObjectHandle) *gcs.ObjectHandle {
+	var stalls atomic.Int32
+	return object.Retryer(gcs.WithPolicy(gcs.RetryAlways), gcs.WithMaxAttempts(maxAttempts), gcs.WithErrorFunc(func(err error) bool {
+		return gcs.ShouldRetry(err) && (!isStall(err) || stalls.Add(1) < 2)
+	}))
 }
 
 func (b gcsBucket) delete(ctx context.Context, key string) error {
